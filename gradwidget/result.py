@@ -1,0 +1,125 @@
+"""Everything that a report shows and saves. It is the renderers' only input."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradwidget.findings import Finding, Location
+
+NO_GRADIENT = -1.0
+"""Stands for a missing gradient in a table of norms, where 0, NaN and inf all have their own meaning."""
+
+GradientState = Literal["none", "zero", "value", "non-finite"]
+Ending = Literal["running", "finished", "raised", "interrupted", "stopped", "inspected"]
+
+
+@dataclass(frozen=True)
+class ParameterRow:
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    requires_grad: bool
+    reached: bool | None
+    """Whether any backward pass delivered a gradient. None when no backward pass was tried."""
+    gradient: GradientState
+    """The state of its latest gradient; `none` if it never had one."""
+    grad_norm: float | None
+    optimizer: str | None
+    """The optimizer that holds it."""
+    updated: bool | None
+    """Whether its values really changed. None when that was not measured."""
+    sharded: bool = False
+    """True when this process holds only a part of it, so that its norms are partial too."""
+
+
+@dataclass(frozen=True)
+class GraphNode:
+    id: int
+    kind: Literal["parameter", "input", "op", "python", "loss"]
+    """`python` is a value outside torch, such as the float that `item` returns."""
+    label: str
+    """The op's name, or a parameter's dotted name as in its row."""
+    module: str = ""
+    """The dotted name of the module that ran the op or owns the parameter; empty outside any module."""
+    shape: tuple[int, ...] | None = None
+    dtype: str = ""
+    requires_grad: bool = False
+    grad_fn: str | None = None
+    grad_norm: float | None = None
+    location: Location | None = None
+
+
+@dataclass(frozen=True)
+class GraphEdge:
+    """Points the way that values flow. Gradients go the other way."""
+
+    source: int
+    target: int
+    detached: bool = False
+    """The source has gradient history and the target drops it."""
+    faulty: bool = False
+    """A finding blames this cut. Other detached edges are taken as deliberate."""
+    reason: str = ""
+    """A word or two for a detached edge: `detach`, `no_grad`, `item`."""
+
+
+@dataclass(frozen=True)
+class Graph:
+    """An acyclic graph from parameters and inputs to one or more losses. A node's id is its index."""
+
+    nodes: tuple[GraphNode, ...] = ()
+    edges: tuple[GraphEdge, ...] = ()
+    module_types: dict[str, str] = field(default_factory=dict)
+    """The class name for each dotted module name, where known."""
+    partial: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class NormHistory:
+    """Gradient norms, with a row for each iteration and a column for each name."""
+
+    names: tuple[str, ...] = ()
+    values: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    iterations: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    """Each row's iteration, counted from 1 and rising."""
+    losses: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    has_loss: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
+    merged_rows: int = 0
+    """How many leading rows are pairs holding the lowest and the highest values of a span of iterations."""
+
+    def totals(self) -> NDArray[np.float64]:
+        """Each row's norm over all parameters; NO_GRADIENT where none had a gradient."""
+        totals = np.empty(len(self.values))
+        block = max(1, 1_000_000 // max(1, len(self.names)))  # bounds the float64 copy
+        for start in range(0, len(totals), block):
+            rows = self.values[start : start + block].astype(np.float64)
+            present = rows != NO_GRADIENT
+            norms = np.sqrt(np.square(rows, out=rows).sum(axis=1, where=present))
+            totals[start : start + block] = np.where(present.any(axis=1), norms, NO_GRADIENT)
+        return totals
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    findings: tuple[Finding, ...] = ()
+    parameters: tuple[ParameterRow, ...] = ()
+    graph: Graph = field(default_factory=Graph)
+    norms: NormHistory = field(default_factory=NormHistory)
+    summary: str = ""
+    """One or two sentences on what was seen and checked."""
+    caveats: tuple[str, ...] = ()
+    """What could not be seen or checked, a sentence each."""
+    ending: Ending = "running"
+    complete: bool = True
+    """False when a fault inside gradwidget stopped the recording."""
+    iterations: int = 0
+    seconds: float = 0.0
+    silenced: int = 0
+    """Findings dropped by `--ignore` or an ignore comment."""
+    ranks: tuple[int, ...] = ()
+    """The processes that this result covers; empty outside a distributed run."""
+    world_size: int = 1
