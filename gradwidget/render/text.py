@@ -1,0 +1,66 @@
+"""The verdict and the parameter table as plain text, for terminals, logs and exceptions."""
+
+from __future__ import annotations
+
+import unicodedata
+
+from gradwidget.findings import Finding
+from gradwidget.render import wording
+from gradwidget.render.wording import printable
+from gradwidget.result import Result
+
+TABLE_ROWS = 60
+
+_ANSI = {"error": "1;31", "warning": "1;33", "info": "1;36", "strong": "1", "place": "36"}
+
+
+def verdict_text(result: Result, *, color: bool = False) -> str:
+    blocks = ["\n".join(_finding_lines(finding, color)) for finding in result.findings]
+    closing = [f"{wording.no_findings(result)} {result.summary}".strip(), *wording.limits(result)]
+    blocks.append("\n".join(printable(line) for line in closing if line))
+    return "\n\n".join(filter(None, blocks))
+
+
+def table_text(result: Result) -> str:
+    rows = wording.problems_first(result)
+    if not rows:
+        return ""
+    table = [wording.TABLE_HEADINGS, *map(wording.table_cells, rows[:TABLE_ROWS])]
+    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    lines = [
+        "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True))
+        for cells in table
+    ]
+    if len(rows) > TABLE_ROWS:
+        lines.append(f"… and {len(rows) - TABLE_ROWS:,} more")
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _finding_lines(finding: Finding, color: bool) -> list[str]:
+    def paint(text: str, style: str) -> str:
+        return f"\x1b[{_ANSI[style]}m{printable(text)}\x1b[0m" if color else printable(text)
+
+    tag = paint(f"{finding.severity}[{finding.code}]", finding.severity)
+    lines = [f"{tag}: {paint(finding.message, 'strong')}"]
+    if finding.location is not None:
+        lines.append(f"  {paint(wording.place(finding.location), 'place')}")
+        before, marked, after = wording.excerpt(finding.location)
+        if marked:
+            lines.append(f"    {before}{marked}{after}")
+        if marked and (finding.label or before or after):
+            underline = f"{'^' * _width(marked)} {finding.label}".rstrip()
+            lines.append(f"    {' ' * _width(before)}{paint(underline, finding.severity)}")
+    lines += [f"  {printable(wording.note_sentence(note, finding))}" for note in finding.notes]
+    if finding.ranks:
+        lines.append(f"  On {wording.ranks(finding.ranks)}.")
+    if finding.fix:
+        lines.append(f"  {paint('Fix:', 'strong')} {printable(finding.fix)}")
+    return lines
+
+
+def _width(text: str) -> int:
+    """Terminal columns, so that carets stay under their expression after wide or combining characters."""
+    return sum(
+        0 if unicodedata.combining(char) else 2 if unicodedata.east_asian_width(char) in ("W", "F") else 1
+        for char in text
+    )

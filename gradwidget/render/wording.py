@@ -1,0 +1,144 @@
+"""The phrases and number formats that the text and the HTML forms of a report share."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+from gradwidget.findings import Finding, Location, Note
+from gradwidget.result import ParameterRow, Result
+
+# Terminal escapes, line breaks, direction overrides, and what UTF-8 or XML cannot hold.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_EXCERPT_LENGTH = 160
+
+TABLE_HEADINGS = ("parameter", "shape", "requires_grad", "reached", "gradient", "optimizer", "updated")
+
+
+def printable(text: str) -> str:
+    """Replaces control characters one for one, so that column numbers still hold."""
+    return _UNPRINTABLE.sub(lambda match: " " if match[0] in "\t\n" else "\ufffd", text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def number(value: float) -> str:
+    return "NaN" if math.isnan(value) else f"{value:.3g}"
+
+
+def shape(sizes: Sequence[int]) -> str:
+    return "×".join(map(str, sizes)) or "scalar"
+
+
+def shorten(text: str, length: int) -> str:
+    """Drops the middle, since both ends of a dotted name tell it from its neighbours."""
+    if len(text) <= length:
+        return text
+    head = (length - 1) // 3
+    return f"{text[:head]}…{text[head + 1 - length :]}"
+
+
+def place(location: Location, beside: Location | None = None) -> str:
+    if beside is not None and beside.file == location.file:
+        return f"line {location.line}"
+    return f"{location.file}, line {location.line}"
+
+
+def excerpt(location: Location) -> tuple[str, str, str]:
+    """The source before, at and after the expression at fault. With no columns, all of it is at fault."""
+    source = printable(location.source)
+    start, end = location.columns or (0, len(source))
+    if not source[start:end]:
+        start, end = 0, len(source)
+    before, marked, after = source[:start], source[start:end], source[end:]
+    if len(source) <= _EXCERPT_LENGTH:
+        return before, marked, after
+    margin = _EXCERPT_LENGTH // 4
+    return (
+        before if len(before) <= margin else f"…{before[-margin:]}",
+        shorten(marked, _EXCERPT_LENGTH),
+        after if len(after) <= margin else f"{after[:margin]}…",
+    )
+
+
+def note_sentence(note: Note, finding: Finding) -> str:
+    if note.location is None:
+        return note.text
+    source = shorten(note.location.source, _EXCERPT_LENGTH)
+    return f"{note.text} {place(note.location, finding.location)}" + (f", `{source}`." if source else ".")
+
+
+def ranks(numbers: Sequence[int]) -> str:
+    return f"{'rank' if len(numbers) == 1 else 'ranks'} {', '.join(map(str, numbers))}" if numbers else ""
+
+
+def no_findings(result: Result) -> str:
+    """Stands in for the findings when there are none. It claims no more than was checked."""
+    if result.findings or result.ending == "inspected":
+        return ""
+    return "No findings so far." if result.ending == "running" else "No findings."
+
+
+def limits(result: Result) -> list[str]:
+    """What the verdict leaves out, a sentence each."""
+    sentences = list(result.caveats)
+    if result.silenced:
+        sentences.append(f"{count(result.silenced, 'finding')} silenced.")
+    if not result.complete:
+        sentences.append(
+            "This report is incomplete: a fault inside gradwidget stopped the recording. Your code ran on."
+        )
+    return sentences
+
+
+def _answer(value: bool | None) -> str:
+    return "–" if value is None else "yes" if value else "no"
+
+
+def table_cells(row: ParameterRow) -> tuple[str, ...]:
+    gradient: str = row.gradient
+    if row.grad_norm is not None and row.gradient in ("value", "non-finite"):
+        gradient = number(row.grad_norm) + (" (shard)" if row.sharded else "")
+    return (
+        printable(row.name),
+        shape(row.shape),
+        _answer(row.requires_grad),
+        _answer(row.reached),
+        gradient,
+        printable(row.optimizer or "none"),
+        _answer(row.updated),
+    )
+
+
+def suspect_columns(row: ParameterRow) -> list[int]:
+    """The cells of `table_cells` that keep a trainable parameter from learning."""
+    if not row.requires_grad:
+        return []
+    tried = row.reached is not None
+    suspects = {
+        3: row.reached is False,
+        4: row.gradient == "non-finite" or (tried and row.gradient != "value"),
+        6: row.updated is False,
+    }
+    return [column for column, suspect in suspects.items() if suspect]
+
+
+def problems_first(result: Result) -> list[ParameterRow]:
+    """Rows that a finding names, then other suspects, then trainable rows, each in the model's order."""
+    blamed: dict[str, int] = {}
+    for position, finding in enumerate(result.findings):
+        for name in finding.parameters:
+            blamed.setdefault(name, position)
+    return sorted(
+        result.parameters,
+        key=lambda row: (
+            blamed.get(row.name, len(result.findings)),
+            not suspect_columns(row),
+            not row.requires_grad,
+        ),
+    )

@@ -1,0 +1,43 @@
+"""A headless Chromium for the tests that need a real browser."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import Browser, Page, sync_playwright
+
+CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+
+
+def is_remote(url: str) -> bool:
+    parts = urlsplit(url)
+    return parts.scheme in ("http", "https") and parts.hostname not in ("127.0.0.1", "localhost")
+
+
+# Module scope, because Playwright keeps an event loop running in this thread while it is open,
+# and that would break later tests that run their own.
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    executable = next(filter(None, map(shutil.which, CHROMIUM_NAMES)), None)
+    if executable is None:
+        reason = f"browser tests need one of {', '.join(CHROMIUM_NAMES)} on PATH"
+        if os.environ.get("CI", "").lower() == "true":
+            pytest.fail(reason)
+        pytest.skip(reason)
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=executable)
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def page(browser: Browser) -> Iterator[Page]:
+    """A fresh page that is offline but for this machine. A test's own `page.route` takes precedence."""
+    context = browser.new_context(viewport={"width": 1280, "height": 1000})
+    context.route(is_remote, lambda route: route.abort())
+    yield context.new_page()
+    context.close()
