@@ -1,0 +1,45 @@
+"""The options on the `%%gradcheck` line."""
+
+from __future__ import annotations
+
+import argparse
+import keyword
+import shlex
+from dataclasses import dataclass
+from typing import Literal, NoReturn
+
+from IPython.core.error import UsageError
+
+from gradwidget.options import Options
+
+Form = Literal["live", "static", "text"]
+USAGE = "%%gradcheck [--out NAME] [--iterations N] [--trace auto|all] [--ignore CODE ...] [--static | --text]"
+
+
+@dataclass(frozen=True)
+class Arguments:
+    options: Options
+    out: str | None
+    form: Form
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(message)
+
+
+def parse_arguments(line: str) -> Arguments:
+    """Raises a one-line UsageError for an unknown option or a bad value."""
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--out")
+    Options.add_flags(parser)
+    forms = parser.add_mutually_exclusive_group()
+    forms.add_argument("--static", dest="form", action="store_const", const="static", default="live")
+    forms.add_argument("--text", dest="form", action="store_const", const="text")
+    try:
+        flags = parser.parse_args(shlex.split(line, comments=True))
+        if flags.out is not None and (not flags.out.isidentifier() or keyword.iskeyword(flags.out)):
+            raise ValueError(f"--out needs a variable name, not {flags.out!r}")
+        return Arguments(Options.from_flags(flags), flags.out, flags.form)
+    except ValueError as error:
+        raise UsageError(f"{error}. Usage: {USAGE}") from None

@@ -1,0 +1,95 @@
+"""One run of a `%%gradcheck` cell: start the recorder, run the body, show the report."""
+
+from __future__ import annotations
+
+import sys
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from gradwidget.notebook.arguments import Arguments
+from gradwidget.notebook.execution import CellBody
+from gradwidget.notebook.guards import interrupt_held, report_fault
+from gradwidget.notebook.outputs import LiveOutput, LiveOutputs, show_report, usable_form
+from gradwidget.notebook.pacing import Pacer
+from gradwidget.options import Host
+
+
+class Check:
+    def __init__(
+        self, shell: InteractiveShell, arguments: Arguments, host: Host, outputs: LiveOutputs
+    ) -> None:
+        # Not at the top: loading the extension must not import torch before the user has configured it.
+        from gradwidget.watching import Watch
+
+        self._shell = shell
+        self._out = arguments.out
+        self._form = usable_form(shell, arguments.form)
+        self._outputs = outputs
+        self._live: LiveOutput | None = None
+        self._pacer: Pacer | None = None
+        self._fault: Exception | None = None
+        self._open = False
+        self._displayhook = sys.displayhook
+        self._watch = Watch(arguments.options, host, self._on_iteration if self._form == "live" else None)
+
+    async def run(self, body: CellBody) -> None:
+        try:
+            with interrupt_held():
+                self._open = True
+                if self._form == "live":
+                    self._open_panel()
+                sys.displayhook = self._display_unrecorded
+                self._watch.start()
+            await body.run(self._on_error)
+        except BaseException as error:
+            self.close(error)
+            raise
+        self.close(None)
+
+    def close(self, error: BaseException | None) -> None:
+        """Removes every hook and shows the report. Does nothing the second time."""
+        if not self._open:
+            return
+        with interrupt_held():
+            self._pacer = None
+            if sys.displayhook == self._display_unrecorded:
+                sys.displayhook = self._displayhook
+            if self._live:
+                self._live.stop_listening()
+            try:
+                self._watch.finish(error)
+            finally:
+                self._open = False
+                if self._out:
+                    self._shell.user_ns[self._out] = self._watch.report
+            show_report(self._watch.report._result, self._form, self._live)
+            if self._fault:
+                report_fault("update the live panel", self._fault)
+
+    def _open_panel(self) -> None:
+        try:
+            self._live = self._outputs.open()
+            self._live.show_running()
+            self._pacer = Pacer(self._watch, self._live.panel)
+        except Exception as error:
+            self._fault = error
+
+    def _display_unrecorded(self, value: object) -> None:
+        """A tensor's repr runs ops of its own, which are no part of the user's computation."""
+        with self._watch.paused():
+            self._displayhook(value)
+
+    def _on_iteration(self) -> None:
+        try:
+            if self._pacer:
+                self._pacer.on_iteration()
+        except Exception as error:
+            self._pacer, self._fault = None, error
+
+    def _on_error(self, error: BaseException) -> None:
+        from gradwidget.watching import scrub_traceback
+
+        # Before the traceback is shown, so that neither its reprs nor a `%pdb` session are recorded.
+        with interrupt_held():
+            self._watch.finish(error)
+            scrub_traceback(error)

@@ -1,0 +1,150 @@
+"""The two magics, and everything that the extension registers with the shell."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
+
+from gradwidget.notebook.arguments import parse_arguments
+from gradwidget.notebook.cells import CellHistory, MagicCall
+from gradwidget.notebook.check import Check
+from gradwidget.notebook.execution import CellBody, needs_await
+from gradwidget.notebook.outputs import LiveOutputs, show_report, usable_form
+
+_CELL_HINT = "To check training code, make `%%gradcheck` the first line of its cell."
+
+
+@magics_class
+class GradcheckMagics(Magics):
+    shell: InteractiveShell
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__(shell)
+        self._history = CellHistory(shell)
+        self._outputs = LiveOutputs(shell)
+        self._cut_short: list[Check] = []
+        self._events: dict[str, Callable[..., None]] = {
+            "pre_run_cell": self._history.note_cell_id,
+            "post_execute": self._after_cell,
+        }
+
+    def install(self) -> None:
+        self.shell.register_magics(self)
+        self.shell.input_transformers_post.append(self._await_async_body)
+        for event, callback in self._events.items():
+            self.shell.events.register(event, callback)
+
+    def uninstall(self) -> None:
+        manager = self.shell.magics_manager
+        del manager.registry[type(self).__name__]
+        for kind, names in self.magics.items():
+            for name in names:
+                manager.magics[kind].pop(name, None)
+        self.shell.input_transformers_post.remove(self._await_async_body)
+        for event, callback in self._events.items():
+            self.shell.events.unregister(event, callback)
+        # The shell keeps every Magics object that it has seen, for %config.
+        self.shell.configurables.remove(self)  # type: ignore[arg-type]
+        self._outputs.retire_all()
+
+    @no_var_expand
+    @cell_magic("gradcheck")  # type: ignore[arg-type]
+    def check_cell(self, line: str, cell: str) -> object:
+        """Run the cell as usual, and report where its gradients go wrong.
+
+        %%gradcheck [--out NAME] [--iterations N] [--trace auto|all] [--ignore CODE ...] [--static | --text]
+
+        --out NAME         keep the report in a variable, also when the cell raises
+        --iterations N     end the cell cleanly after N iterations
+        --trace all        trace every iteration, not a sample (slower)
+        --ignore CODE ...  silence these findings
+        --static           show the saved form of the report, and no live panel
+        --text             print the verdict as text
+        """
+        arguments = parse_arguments(line)
+        magic_line, _, timed = cell.partition("\n")
+        if magic_line.split() == ["%%time"]:
+            # %%time compiles its body with no source lines to blame, so it goes on the outside.
+            return self.shell.run_cell_magic("time", "", f"%%gradcheck {line}\n{timed}")
+        body = CellBody(self.shell, MagicCall("gradcheck", line, cell))
+        if not body.parse():
+            return None
+        self._history.note_checked_cell(body.filename, body.source)
+        check = Check(self.shell, arguments, self._history.host(body.count), self._outputs)
+        if needs_await(self.shell, cell):
+            return self._run_awaited(check, body)
+        # With no event loop of ours running, the body is free to start its own.
+        with suppress(StopIteration):
+            self._run(check, body).send(None)
+        body.raise_to_caller()
+        return None
+
+    @no_var_expand
+    @needs_local_scope
+    @line_magic("gradcheck")  # type: ignore[arg-type]
+    def inspect(self, line: str, local_ns: dict[str, Any] | None = None) -> None:
+        """Show a model's or an optimizer's parameters, or a tensor's graph, without running anything.
+
+        %gradcheck [EXPR]
+
+        With no expression, show every model in the notebook.
+        """
+        from gradwidget.watching import find_models, inspect_objects
+
+        expression = line.strip()
+        if expression.startswith("--"):
+            raise UsageError(f"%gradcheck takes a model, an optimizer or a tensor. {_CELL_HINT}")
+        if expression and not expression.startswith("#"):
+            objects = {expression.partition("  #")[0].strip(): self._evaluate(expression, local_ns)}
+        elif not (objects := find_models(self.shell.user_ns)):
+            raise UsageError(f"%gradcheck found no model in the notebook. {_CELL_HINT}")
+        try:
+            result = inspect_objects(objects)._result
+        except TypeError as error:
+            raise UsageError(str(error)) from None
+        form = usable_form(self.shell, "live")
+        show_report(result, form, self._outputs.open(f"%{expression}") if form == "live" else None)
+
+    @line_magic("%gradcheck")  # type: ignore[arg-type]
+    def misplaced(self, line: str) -> None:
+        """`%%gradcheck` works only as the first line of a cell."""
+        raise UsageError("`%%gradcheck` must be the first line of its cell, above any comment or import.")
+
+    def _evaluate(self, expression: str, local_ns: dict[str, Any] | None) -> object:
+        try:
+            return eval(expression, self.shell.user_global_ns, local_ns or self.shell.user_ns)
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}".splitlines()[0]
+            raise UsageError(f"%gradcheck could not evaluate `{expression}`. {reason}") from None
+
+    async def _run(self, check: Check, body: CellBody) -> None:
+        try:
+            await check.run(body)
+        except BaseException:
+            self._cut_short.append(check)
+            raise
+
+    async def _run_awaited(self, check: Check, body: CellBody) -> None:
+        await self._run(check, body)
+        body.raise_to_caller()
+
+    def _await_async_body(self, lines: list[str]) -> list[str]:
+        """Lets IPython see a top-level `await` inside the magic, and so run the cell on its event loop."""
+        call = MagicCall.find(lines[0]) if len(lines) == 1 else None
+        if call and call.name == "gradcheck" and needs_await(self.shell, call.body):
+            return ["await " + lines[0]]
+        return lines
+
+    def _after_cell(self) -> None:
+        # An interrupt can land in the instant before `close` holds interrupts back.
+        while self._cut_short:
+            self._cut_short.pop().close(KeyboardInterrupt())
+        # To IPython the cell was one call of the magic, which returned normally.
+        result = self.shell.last_execution_result
+        if result is not None and not result.success:
+            self.shell.last_execution_succeeded = False

@@ -1,0 +1,145 @@
+"""Puts a report into the cell's output, in the richest form that the front end can use."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import DisplayHandle, display
+
+from gradwidget.notebook.arguments import Form
+from gradwidget.notebook.cells import current_cell_id, request
+from gradwidget.notebook.guards import report_fault
+from gradwidget.render.text import table_text, verdict_text
+from gradwidget.result import Result
+
+WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
+KEPT_PANELS = 8
+"""Each panel holds plotly.js, and the kernel never learns that an output was deleted."""
+
+
+def usable_form(shell: InteractiveShell, wanted: Form) -> Form:
+    if getattr(shell, "kernel", None) is None:
+        return "text"
+    # Batch runners such as nbclient and papermill refuse input, as nobody is watching.
+    watched = request(shell).get("content", {}).get("allow_stdin", False)
+    return "static" if wanted == "live" and not watched else wanted
+
+
+def show_report(result: Result, form: Form, live: LiveOutput | None) -> None:
+    """Falls back to text if the report cannot be drawn."""
+    if form != "text":
+        try:
+            if live:
+                live.show_finished(result)
+            else:
+                display(_saved_bundle(result), raw=True)
+            return
+        except Exception as error:
+            if live:
+                live.discard()
+            report_fault("draw the report", error)
+    try:
+        print(verdict_text(result, color=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
+        if result.ending == "inspected":
+            print(table_text(result))
+    except Exception as error:
+        report_fault("print the report", error)
+
+
+def _saved_bundle(result: Result) -> Mapping[str, Any]:
+    from gradwidget.render.page import saved_bundle  # plotly loads slowly, and text does not need it
+
+    return saved_bundle(result)
+
+
+class LiveOutput:
+    """A panel in the cell's output. When the cell ends, the saved form of the report joins it."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        from gradwidget.render.panel import Panel
+
+        self.panel = Panel()
+        self.cell_id = current_cell_id(shell)
+        self._publisher = shell.display_pub
+        self._handle = DisplayHandle()
+        self._saved: Mapping[str, Any] = {"text/plain": "gradwidget is watching this cell."}
+        self._shown = False
+        # A front end without cell ids may be a console, which cannot change what it has printed.
+        self._can_update = self.cell_id is not None
+        self._clear_output: Callable[[bool], None] = self._publisher.clear_output
+        self._was_overridden = "clear_output" in vars(self._publisher)
+
+    def show_running(self) -> None:
+        self._handle.display(self._bundle(), raw=True)
+        self._shown = True
+        # Training loops often clear the output, panel and all, and older kernels offer no hook for that.
+        vars(self._publisher)["clear_output"] = self._note_clearing
+
+    def stop_listening(self) -> None:
+        if vars(self._publisher).get("clear_output") != self._note_clearing:
+            return
+        if self._was_overridden:
+            vars(self._publisher)["clear_output"] = self._clear_output
+        else:
+            del vars(self._publisher)["clear_output"]
+
+    def show_finished(self, result: Result) -> None:
+        self.panel.update(result)
+        self._saved = _saved_bundle(result)
+        if self._shown and self._can_update:
+            self._handle.update(self._bundle(), raw=True)
+        else:
+            self._blank()
+            self._handle = DisplayHandle()
+            self._handle.display(self._bundle(), raw=True)
+        self._shown = True
+
+    def retire(self) -> None:
+        """Frees the widgets and leaves the saved form in their place."""
+        if self._shown:
+            self._handle.update(self._saved, raw=True)
+        self.panel.close()
+
+    def discard(self) -> None:
+        self._blank()
+        self._shown = False
+        self.panel.close()
+
+    def _blank(self) -> None:
+        if self._shown:
+            self._handle.update({"text/plain": ""}, raw=True)
+
+    def _bundle(self) -> dict[str, Any]:
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.panel.widget.model_id}
+        return {**self._saved, WIDGET_MIME: view}
+
+    def _note_clearing(self, wait: bool = False) -> None:
+        self._can_update = False
+        self._clear_output(wait)
+
+
+class LiveOutputs:
+    """Owns the open panels, so that rerunning a cell frees its last one."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+        self._open: dict[tuple[str | None, str], LiveOutput] = {}
+
+    def open(self, subject: str = "") -> LiveOutput:
+        """`subject` tells apart the panels of one cell."""
+        output = LiveOutput(self._shell)
+        key = (output.cell_id or request(self._shell)["content"].get("code"), subject)
+        if earlier := self._open.pop(key, None):
+            earlier.retire()
+        self._open[key] = output
+        if len(self._open) > KEPT_PANELS:
+            self._open.pop(next(iter(self._open))).retire()
+        return output
+
+    def retire_all(self) -> None:
+        while self._open:
+            self._open.popitem()[1].retire()
