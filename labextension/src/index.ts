@@ -1,0 +1,4 @@
+import { jumpPlugin } from "./jump";
+import { togglePlugin } from "./toggle";
+
+export default [jumpPlugin, togglePlugin];

@@ -1,0 +1,41 @@
+/** Redraws a saved report. The contract is at the top of `gradwidget/render/page.py`. */
+
+import { PageConfig, URLExt } from "@jupyterlab/coreutils";
+import type { IRenderMime } from "@jupyterlab/rendermime-interfaces";
+import { Widget } from "@lumino/widgets";
+
+const MIME_TYPE = "application/vnd.gradwidget.report+json";
+
+class SavedReport extends Widget implements IRenderMime.IRenderer {
+  private shown: unknown;
+
+  constructor() {
+    super();
+    // The wheel's build hook puts this file beside the extension.
+    const plotly = URLExt.join(PageConfig.getOption("fullLabextensionsUrl"), "gradwidget/plotly.min.js");
+    this.node.dataset.gradwidgetPlotly = new URL(plotly, document.baseURI).href;
+    this.addClass("gradwidget-saved");
+  }
+
+  async renderModel(model: IRenderMime.IMimeModel): Promise<void> {
+    const html = model.data["text/html"];
+    if (!model.trusted || typeof html !== "string") {
+      this.node.textContent = String(model.data["text/plain"] ?? "");
+    } else if (html !== this.shown) {
+      // Drawing the same report again would lose the reader's place in it.
+      this.shown = html;
+      this.node.innerHTML = html;
+    }
+  }
+}
+
+const renderer: IRenderMime.IExtension = {
+  id: "gradwidget:renderer",
+  dataType: "json",
+  // Ahead of the widget in the same output, whose model dies with the kernel.
+  rank: -100,
+  // Not `safe`, so an untrusted output goes to the host's HTML sanitiser instead.
+  rendererFactory: { safe: false, mimeTypes: [MIME_TYPE], createRenderer: () => new SavedReport() },
+};
+
+export default renderer;
