@@ -1,0 +1,60 @@
+# Every target sets up the environment that it needs. docs/development.md describes them.
+PYTHON ?= python3
+TORCH ?= 2.13.0
+VENV ?= .venv
+BIN = $(VENV)/bin
+SITE_PACKAGES = -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+PACKAGING = pyproject.toml labextension/prebuilt/package.json
+
+.PHONY: demo test lint bench test-torch stand-ins test-old-ipython labextension check-labextension
+
+demo: $(VENV)/.has-demo
+	$(BIN)/jupyter lab demo_notebooks/tour.ipynb $(JUPYTER_FLAGS)
+
+test: $(VENV)/.has-test
+	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+
+lint: $(VENV)/.has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.panel
+
+# For example: make test-torch TORCH=2.8.0
+test-torch:
+	$(MAKE) test VENV=.venv-torch-$(TORCH)
+
+stand-ins: .venv-colab/.ready .venv-kaggle/.ready
+
+test-old-ipython: .venv-colab/.ready
+	.venv-colab/bin/python -m pytest tests/notebook $(PYTEST_FLAGS)
+
+labextension: labextension/node_modules/.package-lock.json
+	cd labextension && npm run build
+
+check-labextension: labextension
+	cd labextension && npm run check
+	@git diff --quiet -- labextension/prebuilt && ! git ls-files --others labextension/prebuilt | grep . \
+		|| { echo "labextension/prebuilt was out of date. It is rebuilt now; commit it."; exit 1; }
+
+# torch goes first and by exact version, so that no other package chooses it.
+$(VENV)/.has-%: $(PACKAGING)
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install torch==$(TORCH)
+	$(BIN)/python -m pip install --editable '.[$*]'
+	touch $@
+
+# A stand-in has a host's own packages, and borrows the rest, torch above all, from the main environment.
+.venv-%/.ready: tests/hosts/%.txt $(VENV)/.has-test
+	$(BIN)/python -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --requirement $<
+	$(BIN)/python $(SITE_PACKAGES) > "$$($(@D)/bin/python $(SITE_PACKAGES))/main-environment.pth"
+	$(@D)/bin/python -m pip install --editable .
+	touch $@
+
+labextension/node_modules/.package-lock.json: labextension/package-lock.json
+	cd labextension && npm ci
