@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import linecache
 import re
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +16,7 @@ from gradwidget.options import Host, Source
 _MAGIC_CALL = "get_ipython().run_cell_magic"
 _BLANK_LINES = re.compile(r"(?:[^\S\n]*\n)*")
 # These magics run their body as ordinary Python in the notebook's namespace.
-_PYTHON_MAGIC_LINES = re.compile(r"(?:\s*%%(?:gradcheck|time|capture)\b.*\n)*")
+_PYTHON_MAGIC_LINES = re.compile(r"(?:\s*%%(?:gradcheck|time|capture)\b.*\n)+")
 
 
 @dataclass(frozen=True)
@@ -92,17 +91,14 @@ class CellHistory:
 
     def _read(self, count: int, raw: str, python: str) -> Source | None:
         magic_lines = _PYTHON_MAGIC_LINES.match(raw)
-        try:
-            if magic_lines and magic_lines.end():
-                raw = "\n" * magic_lines.group().count("\n") + raw[magic_lines.end() :]
+        if magic_lines:
+            raw = "\n" * magic_lines.group().count("\n") + raw[magic_lines.end() :]
+            try:
                 python = self._shell.input_transformer_manager.transform_cell(raw)
-            with warnings.catch_warnings():  # the user saw its syntax warnings when the cell ran
-                warnings.simplefilter("ignore")
-                statements = ast.parse(python).body
-        except (SyntaxError, ValueError, RuntimeError, MemoryError):
-            return None
+            except SyntaxError:
+                return None
         text = leading_blank_lines(raw) + python.rstrip("\n") + "\n"
-        return Source(cell_label(count), text, self._cell_ids.get(count)) if statements else None
+        return Source(cell_label(count), text, self._cell_ids.get(count)) if python.strip() else None
 
     def _cell_finder(self, inputs: list[tuple[str, str]]) -> Callable[[str], Source | None]:
         # IPython 7 keeps no map from a file name to its cell, so the text has to identify it.

@@ -144,6 +144,7 @@ class GradcheckMagics(Magics):
         # An interrupt can land in the instant before `close` holds interrupts back.
         while self._cut_short:
             self._cut_short.pop().close(KeyboardInterrupt())
+        self._outputs.retire_replaced()
         # To IPython the cell was one call of the magic, which returned normally.
         result = self.shell.last_execution_result
         if result is not None and not result.success:

@@ -18,7 +18,7 @@ from gradwidget.result import Result
 
 WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
 KEPT_PANELS = 8
-"""Each panel holds plotly.js, and the kernel never learns that an output was deleted."""
+"""The kernel never learns that an output was deleted, so older panels give way to their saved form."""
 
 
 def usable_form(shell: InteractiveShell, wanted: Form) -> Form:
@@ -128,18 +128,25 @@ class LiveOutputs:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
         self._open: dict[tuple[str | None, str], LiveOutput] = {}
+        self._replaced: list[LiveOutput] = []
 
     def open(self, subject: str = "") -> LiveOutput:
         """`subject` tells apart the panels of one cell."""
         output = LiveOutput(self._shell)
         key = (output.cell_id or request(self._shell)["content"].get("code"), subject)
         if earlier := self._open.pop(key, None):
-            earlier.retire()
+            self._replaced.append(earlier)
         self._open[key] = output
         if len(self._open) > KEPT_PANELS:
-            self._open.pop(next(iter(self._open))).retire()
+            self._replaced.append(self._open.pop(next(iter(self._open))))
         return output
 
+    def retire_replaced(self) -> None:
+        """For the end of a cell, when the new panel has taken over the copy of plotly.js that they share."""
+        while self._replaced:
+            self._replaced.pop().retire()
+
     def retire_all(self) -> None:
-        while self._open:
-            self._open.popitem()[1].retire()
+        self._replaced += self._open.values()
+        self._open.clear()
+        self.retire_replaced()

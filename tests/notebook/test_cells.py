@@ -7,13 +7,14 @@ from tests.notebook.samples import SETUP
 
 def test_history_is_python_with_the_editors_line_numbers(shell, run):
     run("\n\na = 1")
-    run("b = (")
+    run("%%gradcheck\nb = 2")
     run("%%gradcheck\n\nc = 3\n%pwd")
     run("%%time\nd = 4")
     history = CellHistory(shell).host(shell.execution_count).history
     assert history[0] == Source("Cell In[1]", SETUP)
     assert history[2:] == (
         Source("Cell In[3]", "\n\na = 1\n"),
+        Source("Cell In[4]", "\nb = 2\n"),
         Source("Cell In[5]", "\n\nc = 3\nget_ipython().run_line_magic('pwd', '')\n"),
         Source("Cell In[6]", "\nd = 4\n"),
     )
