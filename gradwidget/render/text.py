@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import unicodedata
-
 from gradwidget.findings import Finding
 from gradwidget.render import wording
-from gradwidget.render.wording import printable
+from gradwidget.render.wording import printable, width
 from gradwidget.result import Result
 
 TABLE_ROWS = 60
@@ -26,9 +24,9 @@ def table_text(result: Result) -> str:
     if not rows:
         return ""
     table = [wording.TABLE_HEADINGS, *map(wording.table_cells, rows[:TABLE_ROWS])]
-    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    widths = [max(map(width, column)) for column in zip(*table, strict=True)]
     lines = [
-        "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True))
+        "  ".join(cell + " " * (room - width(cell)) for cell, room in zip(cells, widths, strict=True))
         for cells in table
     ]
     if len(rows) > TABLE_ROWS:
@@ -44,23 +42,12 @@ def _finding_lines(finding: Finding, color: bool) -> list[str]:
     lines = [f"{tag}: {paint(finding.message, 'strong')}"]
     if finding.location is not None:
         lines.append(f"  {paint(wording.place(finding.location), 'place')}")
-        before, marked, after = wording.excerpt(finding.location)
-        if marked:
-            lines.append(f"    {before}{marked}{after}")
-        if marked and (finding.label or before or after):
-            underline = f"{'^' * _width(marked)} {finding.label}".rstrip()
-            lines.append(f"    {' ' * _width(before)}{paint(underline, finding.severity)}")
+        source = wording.underlined(finding.location, finding.label)
+        lines += [f"    {line}" for line in source[:1]]
+        lines += [f"    {paint(line, finding.severity)}" for line in source[1:]]
     lines += [f"  {printable(wording.note_sentence(note, finding))}" for note in finding.notes]
     if finding.ranks:
         lines.append(f"  On {wording.ranks(finding.ranks)}.")
     if finding.fix:
         lines.append(f"  {paint('Fix:', 'strong')} {printable(finding.fix)}")
     return lines
-
-
-def _width(text: str) -> int:
-    """Terminal columns, so that carets stay under their expression after wide or combining characters."""
-    return sum(
-        0 if unicodedata.combining(char) else 2 if unicodedata.east_asian_width(char) in ("W", "F") else 1
-        for char in text
-    )

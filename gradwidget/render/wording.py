@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from gradwidget.findings import Finding, Location, Note
@@ -14,6 +15,13 @@ _UNPRINTABLE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _EXCERPT_LENGTH = 160
+_ENDINGS = {
+    "finished": "Finished",
+    "raised": "Ended with an error",
+    "interrupted": "Interrupted",
+    "stopped": "Stopped at the iteration limit",
+    "inspected": "Inspected without running",
+}
 
 TABLE_HEADINGS = ("parameter", "shape", "requires_grad", "reached", "gradient", "optimizer", "updated")
 
@@ -21,6 +29,16 @@ TABLE_HEADINGS = ("parameter", "shape", "requires_grad", "reached", "gradient", 
 def printable(text: str) -> str:
     """Replaces control characters one for one, so that column numbers still hold."""
     return _UNPRINTABLE.sub(lambda match: " " if match[0] in "\t\n" else "\ufffd", text)
+
+
+def width(text: str) -> int:
+    """Columns in a monospace font, where wide characters take two and combining ones none."""
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(char) else 2 if unicodedata.east_asian_width(char) in ("W", "F") else 1
+        for char in text
+    )
 
 
 def count(number: int, noun: str) -> str:
@@ -66,6 +84,15 @@ def excerpt(location: Location) -> tuple[str, str, str]:
     )
 
 
+def underlined(location: Location, label: str) -> list[str]:
+    """The source line and, where they add something, carets and the label beneath it."""
+    before, marked, after = excerpt(location)
+    if not marked:
+        return []
+    carets = f"{' ' * width(before)}{'^' * width(marked)} {label}".rstrip()
+    return [before + marked + after, carets] if label or before or after else [marked]
+
+
 def note_sentence(note: Note, finding: Finding) -> str:
     if note.location is None:
         return note.text
@@ -94,6 +121,22 @@ def limits(result: Result) -> list[str]:
             "This report is incomplete: a fault inside gradwidget stopped the recording. Your code ran on."
         )
     return sentences
+
+
+def progress(iterations: int, rate: float) -> str:
+    if not iterations:
+        return "Running"
+    pace = f"{rate:,.0f} it/s" if rate >= 100 else f"{rate:.3g} it/s"
+    return f"Running · {count(iterations, 'iteration')}" + (f" · {pace}" if rate > 0 else "")
+
+
+def status(result: Result) -> str:
+    if result.ending == "running":
+        return progress(result.iterations, result.iterations / result.seconds if result.seconds else 0.0)
+    parts = [_ENDINGS[result.ending]]
+    if result.iterations:
+        parts += [count(result.iterations, "iteration"), f"{result.seconds:,.1f} s"]
+    return " · ".join(filter(None, [*parts, ranks(result.ranks)]))
 
 
 def _answer(value: bool | None) -> str:

@@ -1,0 +1,50 @@
+// @ts-check
+
+/** @param {string} id */
+export function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/** @param {string} id */
+export function inputById(id) {
+  return /** @type {HTMLInputElement} */ (document.getElementById(id));
+}
+
+/**
+ * @param {string} text
+ * @param {() => void} action
+ */
+export function button(text, action) {
+  return Object.assign(document.createElement("button"), { textContent: text, onclick: action });
+}
+
+/**
+ * @param {Event} event
+ * @param {string} selector
+ * @returns {HTMLElement | null}
+ */
+export function closestTo(event, selector) {
+  return event.target instanceof Element ? event.target.closest(selector) : null;
+}
+
+/**
+ * Shows a message in place of a view or, given none, the view itself.
+ * @param {string} view
+ * @param {string} [message]
+ */
+export function setMessage(view, message) {
+  const [note, content] = /** @type {HTMLElement[]} */ ([...byId(view).children]);
+  note.textContent = message ?? "";
+  note.hidden = !message;
+  content.hidden = Boolean(message);
+}
+
+/**
+ * A test for names that hold every word typed into a search box.
+ * @param {string} id
+ * @returns {(name: string) => boolean}
+ */
+export function matcher(id) {
+  const words = inputById(id).value.toLowerCase().split(/\s+/);
+  return (name) => words.every((word) => name.toLowerCase().includes(word));
+}

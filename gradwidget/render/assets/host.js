@@ -1,0 +1,67 @@
+// @ts-check
+// Everything that touches the notebook around the page.
+
+const hostFrame = /** @type {HTMLElement | null} */ (window.frameElement);
+
+/** The element that holds the frame, the plain form and any live feeds; null in a file of its own. */
+export const hostRoot = hostFrame?.closest(".gradwidget-panel") ?? null;
+
+/** Opens the frame and hides the plain form. */
+export function takeOver() {
+  if (!hostFrame || !hostRoot || document.documentElement.classList.contains("framed")) return;
+  document.documentElement.classList.add("framed");
+  for (const plain of hostRoot.querySelectorAll(".gradwidget-plain")) {
+    /** @type {HTMLElement} */ (plain).style.display = "none";
+  }
+  hostFrame.style.visibility = "visible";
+  const fit = () => {
+    // A notebook hides cells that are out of sight; they must keep their height for when they return.
+    const height = Math.ceil(document.body.getBoundingClientRect().height);
+    if (height && document.body.clientWidth) hostFrame.style.height = `${height}px`;
+  };
+  fit();
+  new ResizeObserver(fit).observe(document.body);
+}
+
+export function hostPlotlyUrl() {
+  return hostFrame?.closest("[data-gradwidget-plotly]")?.getAttribute("data-gradwidget-plotly") ?? null;
+}
+
+/** @param {object} place */
+export function jumpTo(place) {
+  // Only a parent of our own origin is told, since the message holds a line of the user's code.
+  if (hostFrame) window.parent.postMessage({ type: "gradwidget:jump", ...place }, "*");
+}
+
+/** @param {() => void} onChange */
+export function followTheme(onChange) {
+  const check = () => {
+    const theme = hostIsDark() ? "dark" : "light";
+    if (document.documentElement.dataset.theme === theme) return;
+    document.documentElement.dataset.theme = theme;
+    onChange();
+  };
+  check();
+  // Each host announces a new theme in its own way, and some before its styles have loaded.
+  setInterval(check, 500);
+}
+
+function hostIsDark() {
+  if (!hostFrame) return matchMedia("(prefers-color-scheme: dark)").matches;
+  for (let element = hostFrame.parentElement; element; element = element.parentElement) {
+    const background = brightness(window.parent.getComputedStyle(element).backgroundColor);
+    if (background !== null) return background < 128;
+  }
+  // Colab's outputs are transparent, so only their text tells.
+  return (brightness(window.parent.getComputedStyle(hostFrame.ownerDocument.body).color) ?? 0) > 128;
+}
+
+/**
+ * From 0 to 255; null for a colour that is mostly transparent or not in RGB.
+ * @param {string} colour
+ */
+function brightness(colour) {
+  if (!colour.startsWith("rgb")) return null;
+  const [red, green, blue, alpha = 1] = (colour.match(/[\d.]+/g) ?? []).map(Number);
+  return alpha < 0.5 ? null : 0.3 * red + 0.59 * green + 0.11 * blue;
+}

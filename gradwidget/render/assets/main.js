@@ -1,0 +1,105 @@
+// @ts-check
+// Connects the feeds to the views, and draws the one that is in sight.
+import { runScript } from "./boot.js";
+import { byId, setMessage } from "./dom.js";
+import { watchFeeds } from "./feeds.js";
+import { drawGraph, setGraph } from "./graph.js";
+import { followTheme, takeOver } from "./host.js";
+import { drawNorms, setNorms } from "./norms.js";
+import { fetchPlotly, hasPlotly } from "./plots.js";
+import { onSelect } from "./selection.js";
+import { drawTable, setTable } from "./table.js";
+import { setVerdict } from "./verdict.js";
+
+/** @type {Record<string, () => void | Promise<void>>} */
+const VIEWS = { graph: drawGraph, table: drawTable, norms: drawNorms };
+const TABS = Object.keys(VIEWS);
+const pinnedPlotly = document.getElementById("cdn");
+
+let openTab = "graph";
+let userChoseTab = false;
+
+async function redraw() {
+  const tab = openTab;
+  try {
+    if (document.body.clientWidth) await VIEWS[tab]();
+  } catch (error) {
+    setMessage(tab, `gradwidget could not draw this view (${String(error)}). Your run is not affected.`);
+  }
+}
+
+/** @param {string} tab */
+function showTab(tab) {
+  openTab = tab;
+  for (const name of TABS) {
+    byId(name).hidden = name !== tab;
+    byId(`tab-${name}`).setAttribute("aria-selected", String(name === tab));
+    byId(`tab-${name}`).tabIndex = name === tab ? 0 : -1;
+  }
+  void redraw();
+}
+
+/** @param {string} tab */
+function chooseTab(tab) {
+  userChoseTab = true;
+  showTab(tab);
+  byId(`tab-${tab}`).focus();
+}
+
+/**
+ * @param {string} tab
+ * @param {(part: any) => void} store
+ * @returns {(text: string) => void}
+ */
+function viewReader(tab, store) {
+  return (text) => {
+    store(JSON.parse(text));
+    if (tab === openTab) void redraw();
+  };
+}
+
+TABS.forEach((tab, index) => {
+  byId(`tab-${tab}`).addEventListener("click", () => chooseTab(tab));
+  byId(`tab-${tab}`).addEventListener("keydown", (event) => {
+    const step = { ArrowRight: 1, ArrowLeft: TABS.length - 1 }[event.key];
+    if (step) chooseTab(TABS[(index + step) % TABS.length]);
+  });
+});
+showTab(openTab);
+onSelect(() => void redraw());
+followTheme(() => void redraw());
+
+let drawnWidth = document.body.clientWidth;
+new ResizeObserver(() => {
+  if (document.body.clientWidth === drawnWidth) return;
+  drawnWidth = document.body.clientWidth;
+  setTimeout(() => void redraw());
+}).observe(document.body);
+
+watchFeeds({
+  status: (text) => {
+    byId("status").textContent = JSON.parse(text);
+    // A saved report keeps its plain form until plotly.js arrives, since that has a picture of the graph.
+    if (!pinnedPlotly) takeOver();
+  },
+  verdict: (text) => {
+    const part = JSON.parse(text);
+    setVerdict(part);
+    if (!userChoseTab && part.tab && part.tab !== openTab) showTab(part.tab);
+  },
+  graph: viewReader("graph", setGraph),
+  table: viewReader("table", setTable),
+  norms: viewReader("norms", setNorms),
+  plotly: (source) => {
+    if (!hasPlotly()) runScript(source);
+    void redraw();
+  },
+});
+
+if (pinnedPlotly) {
+  void fetchPlotly(pinnedPlotly).then(async () => {
+    if (!hasPlotly()) return;
+    await redraw();
+    takeOver();
+  });
+}

@@ -1,0 +1,50 @@
+// @ts-check
+import { byId, closestTo } from "./dom.js";
+import { jumpTo } from "./host.js";
+import { onSelect, select, selection } from "./selection.js";
+
+/** @typedef {{message?: string, html: string, findings: {parameters: string[]}[], tab: string}} VerdictPart */
+
+// Later findings show only their headline until picked, so that the views stay in sight.
+const OPEN_FINDINGS = 2;
+
+/** @type {VerdictPart | null} */
+let verdictPart = null;
+/** @type {Set<number>} */
+const unfolded = new Set();
+
+/** @param {VerdictPart} part */
+export function setVerdict(part) {
+  const section = byId("verdict");
+  if (part.message) {
+    section.textContent = part.message;
+  } else if (part.html !== verdictPart?.html) {
+    // Python has escaped it. Cards that did not change stay, and so keep focus and selected text.
+    const fresh = Object.assign(document.createElement("div"), { innerHTML: part.html });
+    const stale = Object.assign(document.createElement("div"), { innerHTML: verdictPart?.html ?? "" });
+    if (section.children.length !== fresh.children.length) section.replaceChildren(...fresh.children);
+    [...fresh.children].forEach((card, index) => {
+      if (card.outerHTML !== stale.children[index]?.outerHTML) section.children[index].replaceWith(card);
+    });
+  }
+  verdictPart = part;
+  markFindings();
+}
+
+function markFindings() {
+  if (selection.finding !== null) unfolded.add(selection.finding);
+  document.querySelectorAll(".finding").forEach((card, index) => {
+    card.classList.toggle("folded", index >= OPEN_FINDINGS && !unfolded.has(index));
+    card.querySelector(".headline")?.setAttribute("aria-pressed", String(index === selection.finding));
+  });
+}
+
+byId("verdict").addEventListener("click", (event) => {
+  const card = closestTo(event, ".finding");
+  if (!card || !verdictPart || !closestTo(event, "button")) return;
+  const index = Number(card.dataset.finding);
+  select("verdict", verdictPart.findings[index].parameters, index);
+  const place = closestTo(event, "[data-jump]")?.dataset.jump;
+  if (place) jumpTo(JSON.parse(place));
+});
+onSelect(markFindings);

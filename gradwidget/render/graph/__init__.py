@@ -1,0 +1,1 @@
+"""From a graph of any size to small views: flow, folding, framing, scene, layout, then a drawing."""

@@ -1,0 +1,88 @@
+"""One view of the graph: its boxes and the links between them, not yet placed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from gradwidget.render.graph.boxes import Box, Describer
+from gradwidget.render.graph.flow import Flow
+from gradwidget.render.graph.folding import Fold, Tree
+from gradwidget.render.graph.style import LINKS, Stroke
+from gradwidget.render.labels import Path
+from gradwidget.result import GraphEdge
+
+Link = tuple[int, int, Stroke]
+
+_WEIGHT = {stroke: weight for weight, stroke in enumerate(LINKS)}
+
+
+@dataclass(frozen=True)
+class Scene:
+    boxes: tuple[Box, ...]
+    """Each comes after the boxes that lead to it."""
+    links: tuple[Link, ...]
+
+    @property
+    def shape(self) -> object:
+        """Equal for scenes that differ only in their words."""
+        return tuple((box.size, box.tone, box.is_folded) for box in self.boxes), self.links
+
+
+def compose(tree: Tree, describer: Describer, folds: Sequence[Fold], within: Path) -> Scene:
+    """Links neighbouring `folds`, with a box on each cut and stubs for what enters and leaves."""
+    flow = tree.flow
+    members = [tree.order[fold.start : fold.stop] for fold in folds]
+    owner = {node: index for index, nodes in enumerate(members) for node in nodes}
+    arriving = [
+        [edge for node in nodes for edge in flow.incoming[node] if owner.get(edge.source) != index]
+        for index, nodes in enumerate(members)
+    ]
+    leaving = [edge for node in owner for edge in flow.outgoing[node] if edge.target not in owner]
+    entering = [edge.source for edges in arriving for edge in edges if edge.source not in owner]
+
+    boxes: list[Box] = []
+    box_of: dict[int, int] = {}
+    strokes: dict[tuple[int, int], Stroke] = {}
+
+    def add(box: Box, nodes: Sequence[int], edges: Sequence[GraphEdge]) -> None:
+        cuts: dict[tuple[bool, str], int] = {}
+        for edge in edges:
+            if _is_cut(edge) and (edge.faulty, edge.reason) not in cuts:
+                cuts[edge.faulty, edge.reason] = len(boxes)
+                boxes.append(describer.cut(edge))
+        for edge in edges:
+            stops = [box_of[edge.source], len(boxes)]
+            if _is_cut(edge):
+                stops.insert(1, cuts[edge.faulty, edge.reason])
+            stroke = _stroke(edge, flow)
+            for pair in pairwise(stops):
+                strokes[pair] = max(stroke, strokes.get(pair, stroke), key=_WEIGHT.__getitem__)
+        box_of.update(dict.fromkeys(nodes, len(boxes)))
+        boxes.append(box)
+
+    # Constants such as masks get a stub of their own, so that they do not blur the main path.
+    for tracked in (False, True):
+        nodes = [node for node in entering if flow.graph.nodes[node].requires_grad == tracked]
+        if nodes:
+            add(describer.outside(nodes, "from", within), nodes, ())
+    for fold, nodes, edges in zip(folds, members, arriving, strict=True):
+        add(describer.box(fold, within), nodes, edges)
+    if leaving:
+        add(describer.outside([edge.target for edge in leaving], "to", within), (), leaving)
+    return Scene(tuple(boxes), tuple((*pair, stroke) for pair, stroke in sorted(strokes.items())))
+
+
+def _is_cut(edge: GraphEdge) -> bool:
+    return edge.detached or edge.faulty
+
+
+def _stroke(edge: GraphEdge, flow: Flow) -> Stroke:
+    if _is_cut(edge):
+        return "cut" if edge.faulty else "deliberate"
+    if edge.source in flow.reached and edge.target in flow.reached:
+        return "flow"
+    return (
+        "starved" if edge.target in flow.starved and flow.graph.nodes[edge.source].requires_grad else "idle"
+    )

@@ -1,0 +1,121 @@
+"""The verdict and the table as HTML. All of the user's text passes through `escape`.
+
+The plain forms must read well after a sanitiser has removed style sheets, or even inline styles, and
+on a light or a dark background. The page's form relies on the page's style sheet.
+"""
+
+from __future__ import annotations
+
+import html
+import json
+
+from gradwidget.findings import Finding, Location
+from gradwidget.render import wording
+from gradwidget.result import Result
+
+PLAIN_TABLE_ROWS = 40
+
+_PLAIN_ACCENTS = {"error": "#e0531f", "warning": "#c28a00", "info": "#2f8ad0"}
+
+
+def escape(text: str) -> str:
+    return html.escape(wording.printable(text))
+
+
+def prose(text: str) -> str:
+    """Sets what stands between backticks as code."""
+    pieces = escape(text).split("`")
+    if len(pieces) % 2 == 0:
+        pieces[-2:] = ["`".join(pieces[-2:])]
+    return "".join(f"<code>{piece}</code>" if index % 2 else piece for index, piece in enumerate(pieces))
+
+
+def page_verdict(result: Result) -> str:
+    cards = "".join(_page_finding(finding, index) for index, finding in enumerate(result.findings))
+    return f'{cards}<div class="closing">{_closing(result)}</div>'
+
+
+def plain_verdict(result: Result) -> str:
+    return "".join(map(_plain_finding, result.findings)) + _closing(result)
+
+
+def plain_table(result: Result) -> str:
+    rows = wording.problems_first(result)
+    if not rows:
+        return ""
+    head = "".join(f"<th>{heading}</th>" for heading in wording.TABLE_HEADINGS)
+    body = []
+    for row in rows[:PLAIN_TABLE_ROWS]:
+        cells = [escape(cell) for cell in wording.table_cells(row)]
+        cells[0] = f"<code>{cells[0]}</code>"
+        for column in wording.suspect_columns(row):
+            cells[column] = f"<b>{cells[column]}</b>"
+        body.append(f"<tr><td>{'</td><td>'.join(cells)}</td></tr>")
+    rest = len(rows) - PLAIN_TABLE_ROWS
+    return f'<table cellpadding="4"><thead><tr>{head}</tr></thead><tbody>{"".join(body)}</tbody></table>' + (
+        f"<p>… and {rest:,} more, in <code>report.parameters</code>.</p>" if rest > 0 else ""
+    )
+
+
+def _closing(result: Result) -> str:
+    lead = wording.no_findings(result)
+    opening = (f"<b>{lead}</b> " if lead else "") + prose(result.summary)
+    return "".join(f"<p>{line}</p>" for line in [opening, *map(prose, wording.limits(result))] if line)
+
+
+def _plain_finding(finding: Finding) -> str:
+    accent = _PLAIN_ACCENTS[finding.severity]
+    parts = [f"<p><b>{finding.severity}[{escape(finding.code)}]: {prose(finding.message)}</b></p>"]
+    if finding.location is not None:
+        lines = [wording.place(finding.location), *wording.underlined(finding.location, finding.label)]
+        code = "\n".join(map(escape, lines))
+        parts.append(f'<pre style="white-space:pre;overflow:auto;line-height:1.4">{code}</pre>')
+    parts += [f"<p>{prose(wording.note_sentence(note, finding))}</p>" for note in finding.notes]
+    if finding.ranks:
+        parts.append(f"<p>On {wording.ranks(finding.ranks)}.</p>")
+    if finding.fix:
+        parts.append(f"<p><b>Fix:</b> {prose(finding.fix)}</p>")
+    return f'<div style="border-left:4px solid {accent};padding-left:12px">{"".join(parts)}</div>'
+
+
+def _page_finding(finding: Finding, index: int) -> str:
+    parts = [
+        f'<h2><button class="headline" aria-pressed="false"><span class="tag">{finding.severity}</span> '
+        f'{prose(finding.message)}</button><span class="code">{escape(finding.code)}</span></h2>'
+    ]
+    if finding.location is not None:
+        parts.append(_page_source(finding.location, finding.label))
+    for note in finding.notes:
+        sentence = prose(note.text)
+        if note.location is not None:
+            source = "".join(wording.excerpt(note.location))
+            sentence += f" {_link(note.location, finding.location)}"
+            sentence += f", <code>{escape(source)}</code>." if source else "."
+        parts.append(f"<p>{sentence}</p>")
+    if finding.ranks:
+        parts.append(f"<p>On {wording.ranks(finding.ranks)}.</p>")
+    if finding.fix:
+        parts.append(f'<p class="fix"><b>Fix:</b> {prose(finding.fix)}</p>')
+    return f'<article class="finding {finding.severity}" data-finding="{index}">{"".join(parts)}</article>'
+
+
+def _page_source(location: Location, label: str) -> str:
+    before, marked, after = wording.excerpt(location)
+    parts = [_link(location)]
+    if marked:
+        parts.append(f"<pre>{escape(before)}<mark>{escape(marked)}</mark>{escape(after)}</pre>")
+    if label:
+        indent = f'<span style="flex-basis:{len(before)}ch"></span>'
+        parts.append(f'<div class="label">{indent}<span>{prose(label)}</span></div>')
+    return f'<div class="source">{"".join(parts)}</div>'
+
+
+def _link(location: Location, beside: Location | None = None) -> str:
+    target = {
+        "cellId": location.cell_id,
+        "file": location.file,
+        "line": location.line,
+        "source": location.source,
+    }
+    text = escape(wording.place(location, beside))
+    return f'<button class="place" data-jump="{escape(json.dumps(target))}">{text}</button>'

@@ -1,0 +1,1 @@
+"""From a history of gradient norms of any length to one figure."""

@@ -1,0 +1,69 @@
+"""Groups parameters into the few dozen layers that a heatmap can show."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradwidget.render.labels import shared_path, tail
+from gradwidget.render.norms.thinning import Rows
+from gradwidget.result import NO_GRADIENT
+
+MOST_LAYERS = 30
+_SHOWN_SINGLY = 12
+_LABEL_LENGTH = 26
+_BLOCK_CELLS = 500_000
+
+
+@dataclass(frozen=True)
+class Layer:
+    label: str
+    columns: list[int]
+
+
+def group(names: Sequence[str], columns: Sequence[int]) -> list[Layer]:
+    """Groups `columns` by the deepest level of modules that fits."""
+    paths = {column: names[column].split(".") for column in columns}
+    if len(paths) > _SHOWN_SINGLY:
+        paths = {column: path[:-1] or path for column, path in paths.items()}
+    groups: dict[tuple[str, ...], list[int]] = {}
+    for depth in range(1, max(map(len, paths.values())) + 1):
+        finer: dict[tuple[str, ...], list[int]] = {}
+        for column, path in paths.items():
+            finer.setdefault(tuple(path[:depth]), []).append(column)
+        if len(finer) > MOST_LAYERS and len(groups) >= MOST_LAYERS // 4:
+            break
+        groups = finer
+        if len(groups) > MOST_LAYERS:
+            break
+    keys = list(groups)
+    shared = len(shared_path(*(key[:-1] for key in keys))) if len(paths) > _SHOWN_SINGLY else 0
+    if shared and any(key[shared].isdigit() for key in keys):
+        shared -= 1
+    size = -(-len(keys) // MOST_LAYERS)
+    layers = []
+    for chunk in (keys[start : start + size] for start in range(0, len(keys), size)):
+        label = ".".join(chunk[0][shared:]) + (f" +{len(chunk) - 1}" if len(chunk) > 1 else "")
+        layers.append(Layer(tail(label, _LABEL_LENGTH), [column for key in chunk for column in groups[key]]))
+    return layers
+
+
+def peaks(values: NDArray[np.float32], layers: Sequence[Layer], edges: Rows) -> NDArray[np.float64]:
+    """Each layer's greatest L2 norm in each bucket. NaN and inf outrank a number, and zero outranks none."""
+    order = [column for layer in layers for column in layer.columns]
+    starts = np.cumsum([0, *(len(layer.columns) for layer in layers[:-1])])
+    step = max(1, _BLOCK_CELLS // len(order))
+    greatest = np.full((len(layers), len(edges) - 1), NO_GRADIENT)
+    for bucket, (start, stop) in enumerate(pairwise(edges)):
+        for first in range(start, stop, step):
+            block = values[first : min(stop, first + step)][:, order]
+            present = block != NO_GRADIENT
+            squares = np.square(np.where(present, block, 0), dtype=np.float64)
+            norms = np.sqrt(np.add.reduceat(squares, starts, axis=1))
+            norms[~np.logical_or.reduceat(present, starts, axis=1)] = NO_GRADIENT
+            greatest[:, bucket] = np.maximum(greatest[:, bucket], norms.max(axis=0))
+    return greatest

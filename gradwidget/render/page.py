@@ -1,0 +1,71 @@
+"""The forms of a report that outlive the kernel: one HTML file, and the output saved in a notebook.
+
+The contract with the JupyterLab extension, version 1
+-----------------------------------------------------
+`application/vnd.gradwidget.report+json` holds `{"version": 1, "plotly_js": "4.4.0"}` and no more,
+because the same bundle's `text/html` already carries the whole report, page and script included. So an
+old output always opens with the script that it was saved with. For a trusted output, a renderer:
+
+1. sets the attribute `data-gradwidget-plotly` on its node (or any ancestor) to a URL of plotly.js,
+   any release from 2.35 on; a `blob:` URL will do;
+2. sets its node's `innerHTML` to the bundle's `text/html`.
+
+That shows the plain form (`.gradwidget-plain`: verdict, picture, table) at once. The frame beside it
+(`iframe.gradwidget-frame`) loads plotly.js from that URL or, failing that, from plotly's CDN, then hides
+the plain form and sizes and themes itself. With no plotly.js, or no scripts, the plain form stays.
+An untrusted output must go through the host's sanitiser, which drops the frame and keeps the rest.
+
+A click on a location, in a saved or a live panel, posts this to the frame's parent window:
+`{type: "gradwidget:jump", cellId: string | null, file: string, line: number, source: string}`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gradwidget.render import markup, parts, plotly_js, text, wording
+from gradwidget.render.document import PLAIN_CLASS, ROOT_CLASS, document, frame
+from gradwidget.render.graph.atlas import Atlas
+from gradwidget.render.norms.figure import norms_part
+from gradwidget.render.packing import feed, pack_json
+from gradwidget.render.plain import plain_html
+from gradwidget.result import Result
+
+MIME_TYPE = "application/vnd.gradwidget.report+json"
+CONTRACT_VERSION = 1
+
+
+def standalone_html(result: Result) -> str:
+    """One interactive file that needs no network."""
+    return document(
+        verdict=parts.guarded_html("verdict", lambda: markup.page_verdict(result)),
+        feeds=_feeds(result, Atlas()) + feed("plotly", plotly_js.packed()),
+    )
+
+
+def saved_bundle(result: Result) -> dict[str, Any]:
+    """The output that stays in a notebook, by MIME type."""
+    atlas = Atlas()
+    cdn = plotly_js.pinned()
+    link = f'<link id="cdn" href="{cdn["url"]}" integrity="{cdn["integrity"]}">'
+    page = document(feeds=_feeds(result, atlas) + link)
+    status = f"<p>gradwidget · {wording.status(result)}</p>"
+    plain = f'<div class="{PLAIN_CLASS}">{status}{plain_html(result, atlas)}</div>'
+    table = text.table_text(result) if result.ending == "inspected" else ""
+    return {
+        "text/plain": "\n\n".join(filter(None, [text.verdict_text(result), table])),
+        "text/html": f'<div class="{ROOT_CLASS}">{plain}{frame(page)}</div>',
+        MIME_TYPE: {"version": CONTRACT_VERSION, "plotly_js": cdn["version"]},
+    }
+
+
+def _feeds(result: Result, atlas: Atlas) -> str:
+    return "".join(
+        [
+            feed("status", pack_json(wording.status(result))),
+            parts.guarded_feed("verdict", lambda: parts.verdict_part(result)),
+            parts.guarded_feed("table", lambda: parts.table_part(result)),
+            parts.guarded_feed("graph", lambda: atlas.part(result)),
+            parts.guarded_feed("norms", lambda: norms_part(result)),
+        ]
+    )

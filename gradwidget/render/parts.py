@@ -1,0 +1,66 @@
+"""The data behind each part of the page. A part that cannot be made becomes a message."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from gradwidget.render import markup, wording
+from gradwidget.render.packing import feed, pack_json
+from gradwidget.result import ParameterRow, Result
+
+Part = dict[str, Any]
+
+
+def failure(name: str, error: Exception) -> str:
+    return (
+        f"gradwidget could not draw the {name} ({type(error).__name__}: {error}). Your run is not affected."
+    )
+
+
+def guarded_feed(name: str, make: Callable[[], Part]) -> str:
+    try:
+        return feed(name, pack_json(make()))
+    except Exception as error:
+        return feed(name, pack_json({"message": failure(name, error)}))
+
+
+def guarded_html(name: str, make: Callable[[], str]) -> str:
+    try:
+        return make()
+    except Exception as error:
+        return f"<p>{markup.escape(failure(name, error))}</p>"
+
+
+def verdict_part(result: Result) -> Part:
+    return {
+        "html": markup.page_verdict(result),
+        "findings": [{"parameters": finding.parameters} for finding in result.findings],
+        "tab": "graph" if result.graph.nodes or result.ending == "running" else "table",
+    }
+
+
+def table_part(result: Result) -> Part:
+    if not result.parameters:
+        return {"message": "No parameters yet." if result.ending == "running" else "No parameters were seen."}
+    return {
+        "headings": wording.TABLE_HEADINGS,
+        "rows": [
+            {
+                "name": row.name,
+                "cells": wording.table_cells(row),
+                "suspect": wording.suspect_columns(row),
+                "order": {1: math.prod(row.shape), 4: _gradient_order(row)},
+            }
+            for row in wording.problems_first(result)
+        ],
+    }
+
+
+def _gradient_order(row: ParameterRow) -> float:
+    if row.gradient == "none":
+        return -1
+    if row.gradient == "non-finite" or not math.isfinite(row.grad_norm or 0):
+        return 1e308
+    return float(wording.number(row.grad_norm or 0))

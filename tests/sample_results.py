@@ -1,0 +1,136 @@
+"""Results built by hand, so that renderers and hosts can be tested without running a model."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gradwidget.findings import Finding, Location, Note
+from gradwidget.result import NO_GRADIENT, Graph, GraphEdge, GraphNode, NormHistory, ParameterRow, Result
+
+HOSTILE = (
+    "<img src=x onerror=top.hacked=1></script><script>top.hacked=1</script>"
+    '<a href="javascript:top.hacked=1">x</a>\'"&amp;$x^2$%{y}\x1b[31m'
+)
+CUT_LINE = Location("Cell In[4]", 6, "hidden = hidden.detach() + skip", (9, 24), "cell-4")
+
+
+class GraphBuilder:
+    def __init__(self) -> None:
+        self.nodes: list[GraphNode] = []
+        self.edges: list[GraphEdge] = []
+        self.types: dict[str, str] = {}
+
+    def add(self, kind, label, *sources, module="", requires_grad=None, location=None) -> int:
+        if requires_grad is None:
+            requires_grad = kind == "parameter" or any(self.nodes[each].requires_grad for each in sources)
+        grad_fn = f"{label.title()}Backward0" if requires_grad and sources else None
+        node = GraphNode(
+            len(self.nodes), kind, label, module, (8, 16), "float32", requires_grad, grad_fn, None, location
+        )
+        self.nodes.append(node)
+        self.edges += [GraphEdge(source, node.id) for source in sources]
+        return node.id
+
+    def cut(self, source, *, faulty, module="", location=CUT_LINE) -> int:
+        node = self.add("op", "detach", module=module, location=location)
+        self.edges.append(GraphEdge(source, node, detached=True, faulty=faulty, reason="detach"))
+        return node
+
+    def linear(self, module, source) -> int:
+        self.types[module] = "Linear"
+        weights = [self.add("parameter", f"{module}.{name}", module=module) for name in ("weight", "bias")]
+        return self.add("op", "linear", source, *weights, module=module)
+
+    def block(self, module, source) -> int:
+        self.types[module] = "Block"
+        hidden = self.add("op", "gelu", self.linear(f"{module}.up", source), module=module)
+        return self.add("op", "add", source, self.linear(f"{module}.down", hidden), module=module)
+
+    def graph(self) -> Graph:
+        return Graph(tuple(self.nodes), tuple(self.edges), self.types)
+
+
+def history(names, values, losses=None) -> NormHistory:
+    values = np.asarray(values, np.float32).reshape(-1, len(names))
+    steps = np.arange(1, len(values) + 1)
+    losses = 2 / steps if losses is None else np.asarray(losses, np.float64)
+    return NormHistory(tuple(names), values, steps, losses, np.ones(len(values), bool))
+
+
+def stack(blocks=12, *, cut_after=None, iterations=20, name="model", source=CUT_LINE.source) -> Result:
+    """A run of residual blocks. With `cut_after`, a detach there starves all that comes before it."""
+    builder = GraphBuilder()
+    location = replace(CUT_LINE, source=source)
+    hidden = builder.linear(f"{name}.embed", builder.add("input", "x"))
+    cut = None
+    for index in range(blocks):
+        hidden = builder.block(f"{name}.layers.{index}", hidden)
+        if index == cut_after:
+            hidden = cut = builder.cut(
+                hidden, faulty=True, module=f"{name}.layers.{index}", location=location
+            )
+    logits = builder.linear(f"{name}.head", hidden)
+    builder.add(
+        "loss", "cross_entropy", logits, builder.add("input", "y"), location=replace(location, line=7)
+    )
+
+    parameters = [node for node in builder.nodes if node.kind == "parameter"]
+    starved = np.array([cut is not None and node.id < cut for node in parameters])
+    values = np.random.default_rng(0).lognormal(-2, 0.4, (iterations, len(parameters)))
+    values[:, starved] = NO_GRADIENT
+    rows = tuple(
+        ParameterRow(node.label, (16, 16), "float32", True, False, "none", None, "optimizer", False)
+        if is_starved
+        else ParameterRow(node.label, (16, 16), "float32", True, True, "value", norm, "optimizer", True)
+        for node, is_starved, norm in zip(parameters, starved, values[-1].tolist(), strict=True)
+    )
+    finding = Finding(
+        "graph-cut",
+        "error",
+        f"the loss is cut off from {starved.sum()} trainable parameters of `{name}`",
+        "remove `.detach()`.",
+        location,
+        tuple(row.name for row in rows if not row.reached),
+        "drops the history of `hidden`",
+        (Note("Seen at", Location("Cell In[4]", 8, "loss.backward()", None, "cell-4")),),
+        1,
+        (cut,),
+    )
+    return Result(
+        () if cut is None else (finding,),
+        rows,
+        builder.graph(),
+        history([row.name for row in rows], values),
+        f"Checked {len(rows)} parameters over {iterations} iterations.",
+        ending="finished",
+        iterations=iterations,
+        seconds=2.0,
+    )
+
+
+def healthy() -> Result:
+    return stack()
+
+
+def cut() -> Result:
+    return stack(cut_after=3)
+
+
+def hostile() -> Result:
+    """Markup in every text that comes from the user."""
+    result = stack(3, cut_after=1, name=HOSTILE, source=HOSTILE)
+    location = replace(result.findings[0].location, file=HOSTILE)
+    finding = replace(
+        result.findings[0], fix=HOSTILE, label=HOSTILE, location=location, notes=(Note(HOSTILE, location),)
+    )
+    graph = Graph(
+        tuple(replace(node, label="<i>op</i>") if node.kind == "op" else node for node in result.graph.nodes),
+        tuple(replace(edge, reason="<i>cut</i>") if edge.detached else edge for edge in result.graph.edges),
+        dict.fromkeys(result.graph.module_types, "<i>type</i>"),
+    )
+    rows = tuple(replace(row, optimizer=HOSTILE) for row in result.parameters)
+    return replace(
+        result, findings=(finding,), graph=graph, parameters=rows, summary=HOSTILE, caveats=(HOSTILE,)
+    )
