@@ -17,7 +17,8 @@ CUT_LINE = Location("Cell In[4]", 6, "hidden = hidden.detach() + skip", (9, 24),
 
 
 class GraphBuilder:
-    def __init__(self) -> None:
+    def __init__(self, weight="weight") -> None:
+        self.weight = weight
         self.nodes: list[GraphNode] = []
         self.edges: list[GraphEdge] = []
         self.types: dict[str, str] = {}
@@ -40,7 +41,7 @@ class GraphBuilder:
 
     def linear(self, module, source) -> int:
         self.types[module] = "Linear"
-        weights = [self.add("parameter", f"{module}.{name}", module=module) for name in ("weight", "bias")]
+        weights = [self.add("parameter", f"{module}.{name}", module=module) for name in (self.weight, "bias")]
         return self.add("op", "linear", source, *weights, module=module)
 
     def block(self, module, source) -> int:
@@ -59,9 +60,11 @@ def history(names, values, losses=None) -> NormHistory:
     return NormHistory(tuple(names), values, steps, losses, np.ones(len(values), bool))
 
 
-def stack(blocks=12, *, cut_after=None, iterations=20, name="model", source=CUT_LINE.source) -> Result:
+def stack(
+    blocks=12, *, cut_after=None, iterations=20, name="model", weight="weight", source=CUT_LINE.source
+) -> Result:
     """A run of residual blocks. With `cut_after`, a detach there starves all that comes before it."""
-    builder = GraphBuilder()
+    builder = GraphBuilder(weight)
     location = replace(CUT_LINE, source=source)
     hidden = builder.linear(f"{name}.embed", builder.add("input", "x"))
     cut = None
@@ -120,7 +123,7 @@ def cut() -> Result:
 
 def hostile() -> Result:
     """Markup in every text that comes from the user."""
-    result = stack(3, cut_after=1, name=HOSTILE, source=HOSTILE)
+    result = stack(3, cut_after=1, name=HOSTILE, weight="<i>$w$%{y}</i>", source=HOSTILE)
     location = replace(result.findings[0].location, file=HOSTILE)
     finding = replace(
         result.findings[0], fix=HOSTILE, label=HOSTILE, location=location, notes=(Note(HOSTILE, location),)

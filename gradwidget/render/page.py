@@ -23,12 +23,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from gradwidget.render import markup, parts, plotly_js, text, wording
+from gradwidget.render import markup, plotly_js, text, wording
+from gradwidget.render.content import content_of, guarded_html
 from gradwidget.render.document import PLAIN_CLASS, ROOT_CLASS, document, frame
-from gradwidget.render.graph.atlas import Atlas
-from gradwidget.render.norms.figure import norms_part
 from gradwidget.render.packing import feed, pack_json
-from gradwidget.render.plain import plain_html
 from gradwidget.result import Result
 
 MIME_TYPE = "application/vnd.gradwidget.report+json"
@@ -38,19 +36,18 @@ CONTRACT_VERSION = 1
 def standalone_html(result: Result) -> str:
     """One interactive file that needs no network."""
     return document(
-        verdict=parts.guarded_html("verdict", lambda: markup.page_verdict(result)),
-        feeds=_feeds(result, Atlas()) + feed("plotly", plotly_js.packed()),
+        verdict=guarded_html("verdict", lambda: markup.page_verdict(result)),
+        feeds=_feeds(result) + feed("plotly", plotly_js.packed()),
     )
 
 
 def saved_bundle(result: Result) -> dict[str, Any]:
     """The output that stays in a notebook, by MIME type."""
-    atlas = Atlas()
     cdn = plotly_js.pinned()
     link = f'<link id="cdn" href="{cdn["url"]}" integrity="{cdn["integrity"]}">'
-    page = document(feeds=_feeds(result, atlas) + link)
+    page = document(feeds=_feeds(result) + link)
     status = f"<p>gradwidget · {wording.status(result)}</p>"
-    plain = f'<div class="{PLAIN_CLASS}">{status}{plain_html(result, atlas)}</div>'
+    plain = f'<div class="{PLAIN_CLASS}">{status}{content_of(result).plain}</div>'
     table = text.table_text(result) if result.ending == "inspected" else ""
     return {
         "text/plain": "\n\n".join(filter(None, [text.verdict_text(result), table])),
@@ -59,13 +56,5 @@ def saved_bundle(result: Result) -> dict[str, Any]:
     }
 
 
-def _feeds(result: Result, atlas: Atlas) -> str:
-    return "".join(
-        [
-            feed("status", pack_json(wording.status(result))),
-            parts.guarded_feed("verdict", lambda: parts.verdict_part(result)),
-            parts.guarded_feed("table", lambda: parts.table_part(result)),
-            parts.guarded_feed("graph", lambda: atlas.part(result)),
-            parts.guarded_feed("norms", lambda: norms_part(result)),
-        ]
-    )
+def _feeds(result: Result) -> str:
+    return feed("status", pack_json(wording.status(result))) + "".join(content_of(result).feeds.values())

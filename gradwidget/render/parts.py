@@ -1,36 +1,14 @@
-"""The data behind each part of the page. A part that cannot be made becomes a message."""
+"""The data behind the page's verdict and table."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from gradwidget.render import markup, wording
-from gradwidget.render.packing import feed, pack_json
 from gradwidget.result import ParameterRow, Result
 
 Part = dict[str, Any]
-
-
-def failure(name: str, error: Exception) -> str:
-    return (
-        f"gradwidget could not draw the {name} ({type(error).__name__}: {error}). Your run is not affected."
-    )
-
-
-def guarded_feed(name: str, make: Callable[[], Part]) -> str:
-    try:
-        return feed(name, pack_json(make()))
-    except Exception as error:
-        return feed(name, pack_json({"message": failure(name, error)}))
-
-
-def guarded_html(name: str, make: Callable[[], str]) -> str:
-    try:
-        return make()
-    except Exception as error:
-        return f"<p>{markup.escape(failure(name, error))}</p>"
 
 
 def verdict_part(result: Result) -> Part:

@@ -10,9 +10,11 @@ export const hostRoot = hostFrame?.closest(".gradwidget-panel") ?? null;
 export function takeOver() {
   if (!hostFrame || !hostRoot || document.documentElement.classList.contains("framed")) return;
   document.documentElement.classList.add("framed");
-  for (const plain of hostRoot.querySelectorAll(".gradwidget-plain")) {
-    /** @type {HTMLElement} */ (plain).style.display = "none";
-  }
+  // A rule rather than inline styles, which a widget's layout would overwrite.
+  const rule = hostFrame.ownerDocument.createElement("style");
+  rule.textContent = "[data-gradwidget-open] .gradwidget-plain { display: none !important }";
+  hostFrame.after(rule);
+  hostRoot.setAttribute("data-gradwidget-open", "");
   hostFrame.style.visibility = "visible";
   const fit = () => {
     // A notebook hides cells that are out of sight; they must keep their height for when they return.

@@ -18,8 +18,10 @@ Json = dict[str, Any]
 
 OVERVIEW = "overview"
 _FINDING_VIEWS = 20
-# The user's run waits while views are made, so a large graph gets its deepest ones when the run ends.
+# The user's run waits while views are made, so a large graph gets its deepest ones when the run ends,
+# and fresh numbers on its boxes only each time that the run doubles in length.
 _LIVE_VIEWS = 400
+_LARGE_GRAPH = 2000
 _HINT = (
     "Values flow down from the parameters to the loss, and gradients flow back up. Click a box for details."
 )
@@ -31,6 +33,7 @@ class Atlas:
     def __init__(self) -> None:
         self._tree: Tree | None = None
         self._drawings: dict[object, Json] = {}
+        self._latest: tuple[int, object, Json] | None = None
 
     def opening(self, result: Result) -> Scene:
         """The first finding's view, or else the overview."""
@@ -43,6 +46,15 @@ class Atlas:
         if not result.graph.nodes:
             return {"message": why_empty(result)}
         tree = self._fold(result)
+        faults = [(finding.code, finding.nodes, finding.parameters) for finding in result.findings]
+        if self._latest and result.ending == "running" and tree.root.size > _LARGE_GRAPH:
+            iterations, known_faults, part = self._latest
+            if faults == known_faults and result.iterations < 2 * iterations:
+                return part
+        self._latest = (result.iterations, faults, self._chart(tree, result))
+        return self._latest[-1]
+
+    def _chart(self, tree: Tree, result: Result) -> Json:
         describer = Describer(tree, result)
         views: dict[str, Json] = {}
         drawings: dict[object, int] = {}
@@ -79,7 +91,7 @@ class Atlas:
 
     def _fold(self, result: Result) -> Tree:
         if self._tree is None or self._tree.flow.graph is not result.graph:
-            self._tree, self._drawings = Tree(Flow(result.graph)), {}
+            self._tree, self._drawings, self._latest = Tree(Flow(result.graph)), {}, None
         return self._tree
 
     def _view(self, scene: Scene, title: str, parent: str | None, drawings: dict[object, int]) -> Json:

@@ -138,9 +138,11 @@ class Tree:
                 return None
             return graph.module_types.get(".".join(fold.path[: depth + 1]), fold.size)
 
+        def is_loss(fold: Fold) -> bool:
+            return fold.kind == "node" and graph.nodes[self.order[fold.start]].kind == "loss"
+
         def is_own_step(fold: Fold) -> bool:
-            is_loss = graph.nodes[self.order[fold.start]].kind == "loss"
-            return fold.kind == "node" and len(fold.path) == depth and not is_loss
+            return fold.kind == "node" and len(fold.path) == depth and not is_loss(fold)
 
         def line(fold: Fold) -> Hashable:
             node = self.order[fold.start]
@@ -152,6 +154,8 @@ class Tree:
             folds = _join_runs(folds, lambda fold: is_own_step(fold) or None, "span")
         if len(folds) > MOST_CHILDREN:
             folds = _join_runs(folds, line, "span")
+        if folds and is_loss(folds[-1]):
+            return [*_chunks(folds[:-1]), folds[-1]]
         return _chunks(folds)
 
 

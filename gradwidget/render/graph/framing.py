@@ -12,7 +12,8 @@ from gradwidget.render.labels import shared_path
 
 _SHOWN_WHOLE = 18
 _MODULE_BOXES = 18
-_FINDING_BOXES = 11
+_BOXES_ABOVE = 4
+_BOXES_BELOW = 5
 _PARAMETERS_SHOWN = 4
 
 
@@ -49,36 +50,38 @@ def focus_of(finding: Finding, tree: Tree, parameter_nodes: dict[str, int]) -> l
 
 
 def around(tree: Tree, focus: Sequence[int], named: Sequence[int]) -> list[Fold]:
-    """Opens the way to `focus` and to the losses, and folds the rest together until it fits on a screen.
-
-    What holds `named` parameters is kept apart from what does not, for as long as possible.
-    """
-    if tree.root.size <= _FINDING_BOXES + 2:
+    """Opens the way to `focus` and to the losses, and folds the rest together until it fits on a screen."""
+    if tree.root.size <= _BOXES_ABOVE + _BOXES_BELOW:
         return list(_nodes(tree.root))
     hot = sorted(tree.position[node] for node in (*focus, *tree.flow.losses[:3]))
     marked = sorted(tree.position[node] for node in named)
     centre = tree.position[focus[0]]
     folds = list(_opened(tree.root, hot, marked))
+    above = _squeeze([fold for fold in folds if fold.start < centre], _BOXES_ABOVE, centre, hot, marked)
+    below = _squeeze([fold for fold in folds if fold.start >= centre], _BOXES_BELOW, centre, hot, marked)
+    return above + below
 
-    def reluctance(index: int) -> tuple[bool, bool, int, int]:
+
+def _squeeze(
+    folds: list[Fold], room: int, centre: int, hot: Sequence[int], marked: Sequence[int]
+) -> list[Fold]:
+    """Merges neighbours that hold nothing `hot`: the deepest first, and then the farthest from `centre`."""
+
+    def reluctance(index: int) -> tuple[int, int, int]:
         first, second = folds[index : index + 2]
         depth = len(shared_path(first.path, second.path))
-        is_one_model = depth > 0 or not (first.path or second.path)
-        return (
-            not is_one_model,
-            _holds(first, marked) != _holds(second, marked),
-            -depth,
-            -abs(first.stop - centre),
-        )
+        mixes_models = depth == 0 and bool(first.path or second.path)
+        mixes_fates = _holds(first, marked) != _holds(second, marked) and depth > 0
+        # A box that mixes unlike things misleads, so it is worth some extra boxes to avoid one.
+        return 4 * mixes_models + mixes_fates, -depth, -abs(first.stop - centre)
 
-    while len(folds) > _FINDING_BOXES:
+    while True:
         cold = [not _holds(fold, hot) for fold in folds]
-        pairs = [index for index in range(len(folds) - 1) if cold[index] and cold[index + 1]]
-        if not pairs:
-            break
-        index = min(pairs, key=reluctance)
+        pairs = (index for index in range(len(folds) - 1) if cold[index] and cold[index + 1])
+        index = min(pairs, key=reluctance, default=None)
+        if index is None or len(folds) <= room + reluctance(index)[0]:
+            return folds
         folds[index : index + 2] = [_merge(*folds[index : index + 2])]
-    return folds
 
 
 def _opened(fold: Fold, hot: Sequence[int], marked: Sequence[int]) -> Iterator[Fold]:

@@ -203,7 +203,7 @@ def _port(offset: float, width: int) -> int:
 
 def _curve(start: Point, end: Point) -> list[Point]:
     """A cubic Bézier curve that is vertical at both ends."""
-    points = []
+    points: list[Point] = []
     for step in range(_CURVE_STEPS + 1):
         t = step / _CURVE_STEPS
         across, down = t * t * (3 - 2 * t), 2.4 * t * (1 - t) ** 2 + 0.6 * t * t * (1 - t) + t**3

@@ -76,10 +76,10 @@ def _series(history: NormHistory, groups: Sequence[layers.Layer]) -> list[Json]:
 def _figure(result: Result, groups: Sequence[layers.Layer], has_gaps: bool) -> Json:
     history, iterations = result.norms, result.norms.iterations
     heights = {
-        NORM_AXIS: 190,
+        NORM_AXIS: 170,
         GAP_AXIS: 66 if has_gaps else 0,
-        LOSS_AXIS: 80 if history.has_loss.any() else 0,
-        HEAT_AXIS: max(60, 15 * len(groups)),
+        LOSS_AXIS: 70 if history.has_loss.any() else 0,
+        HEAT_AXIS: max(60, 14 * len(groups)),
     }
     domains, height = _stack({axis: height for axis, height in heights.items() if height})
     edges = thinning.bucket_edges(iterations, _TOTAL_BUCKETS)
@@ -134,7 +134,8 @@ def _loss_traces(history: NormHistory, edges: thinning.Rows) -> list[Json]:
 
 def _stack(heights: dict[str, int]) -> tuple[dict[str, list[float]], int]:
     """Each axis's share of the plot's height, from the top down. The gaps sit close under their norms."""
-    spans, depth = {}, 0
+    spans: dict[str, tuple[int, int]] = {}
+    depth = 0
     for axis, height in heights.items():
         depth += 0 if not spans else 8 if axis == GAP_AXIS else _HEADING + 6
         spans[axis] = (depth + height, depth)
@@ -154,6 +155,7 @@ def _layout(domains: dict[str, list[float]], height: int, bounds: list[float], l
             "ticktext": labels,
             "tickfont": {"family": palette.MONOSPACE, "size": 10},
             "showgrid": False,
+            "ticks": "",
         },
     }
     headings = {

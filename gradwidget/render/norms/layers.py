@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradwidget.render.labels import shared_path, tail
-from gradwidget.render.norms.thinning import Rows
+from gradwidget.render.norms.thinning import Rows, batches
 from gradwidget.result import NO_GRADIENT
 
 MOST_LAYERS = 30
 _SHOWN_SINGLY = 12
 _LABEL_LENGTH = 26
-_BLOCK_CELLS = 500_000
 
 
 @dataclass(frozen=True)
@@ -56,14 +54,12 @@ def peaks(values: NDArray[np.float32], layers: Sequence[Layer], edges: Rows) -> 
     """Each layer's greatest L2 norm in each bucket. NaN and inf outrank a number, and zero outranks none."""
     order = [column for layer in layers for column in layer.columns]
     starts = np.cumsum([0, *(len(layer.columns) for layer in layers[:-1])])
-    step = max(1, _BLOCK_CELLS // len(order))
-    greatest = np.full((len(layers), len(edges) - 1), NO_GRADIENT)
-    for bucket, (start, stop) in enumerate(pairwise(edges)):
-        for first in range(start, stop, step):
-            block = values[first : min(stop, first + step)][:, order]
-            present = block != NO_GRADIENT
-            squares = np.square(np.where(present, block, 0), dtype=np.float64)
-            norms = np.sqrt(np.add.reduceat(squares, starts, axis=1))
-            norms[~np.logical_or.reduceat(present, starts, axis=1)] = NO_GRADIENT
-            greatest[:, bucket] = np.maximum(greatest[:, bucket], norms.max(axis=0))
-    return greatest
+    greatest = []
+    for rows in batches(edges, values.shape[1]):
+        block = values[rows].take(order, axis=2)
+        present = block != NO_GRADIENT
+        squares = np.square(np.where(present, block, 0), dtype=np.float64)
+        norms = np.sqrt(np.add.reduceat(squares, starts, axis=2))
+        norms[~np.logical_or.reduceat(present, starts, axis=2)] = NO_GRADIENT
+        greatest.append(norms.max(axis=1))
+    return np.concatenate(greatest).T

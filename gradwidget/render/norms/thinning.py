@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ Rows = NDArray[np.intp]
 
 GAPS = ("none", "zero", "NaN or inf")
 """The norms that a log scale has no place for."""
+
+_BATCH_CELLS = 500_000
 
 
 @dataclass(frozen=True)
@@ -34,40 +36,53 @@ def bucket_edges(iterations: NDArray[np.int64], most: int) -> Rows:
     return np.unique(np.append(starts, len(iterations)))
 
 
+def batches(edges: Rows, columns: int) -> Iterator[Rows]:
+    """Row numbers with a line for each bucket, a few buckets at a time so that copies stay small.
+
+    A short bucket repeats its last row, which changes none of its extremes.
+    """
+    lengths = np.diff(edges)
+    step = max(1, _BATCH_CELLS // (int(lengths.max()) * columns))
+    for first in range(0, len(lengths), step):
+        starts, sizes = edges[:-1][first : first + step, None], lengths[first : first + step, None]
+        yield starts + np.minimum(np.arange(sizes.max()), sizes - 1)
+
+
 def keep_norms(values: NDArray[Any], edges: Rows) -> Kept:
-    buckets = []
-    for start, stop in pairwise(edges):
-        block = values[start:stop]
+    picks = []
+    for rows in batches(edges, values.shape[1]):
+        block = values[rows]
         finite = np.isfinite(block)
-        gaps = (block == NO_GRADIENT, block == 0, ~finite)
-        buckets.append(_pick(block, finite & (block > 0), gaps, start))
-    return _stack(buckets)
+        picks.append(_pick(block, finite & (block > 0), (block == NO_GRADIENT, block == 0, ~finite), rows))
+    return _gather(picks)
 
 
 def keep_losses(losses: NDArray[np.float64], known: NDArray[np.bool_], edges: Rows) -> Kept:
     """A loss may be zero or negative, so its only gap is a value that is not finite."""
-    column, finite = losses[:, None], np.isfinite(losses)[:, None]
-    drawn, broken = known[:, None] & finite, known[:, None] & ~finite
-    return _stack([_pick(column[a:b], drawn[a:b], (broken[a:b],), a) for a, b in pairwise(edges)])
+    picks = []
+    for rows in batches(edges, 1):
+        block, is_known = losses[rows, None], known[rows, None]
+        picks.append(_pick(block, is_known & np.isfinite(block), (is_known & ~np.isfinite(block),), rows))
+    return _gather(picks)
 
 
 def line_rows(kept: Kept, column: int) -> list[int]:
     """The rows that a series' line goes through, in order, with one -1 wherever it breaks off."""
     rows = np.sort(np.stack([kept.lowest[:, column], kept.highest[:, column]], axis=1), axis=1).ravel()
-    return [int(row) for row in rows[np.diff(rows, prepend=-1) != 0]]
+    return list(rows[np.diff(rows, prepend=-1) != 0].tolist())
 
 
 def _pick(
-    block: NDArray[Any], drawn: NDArray[np.bool_], gaps: tuple[NDArray[np.bool_], ...], start: int
+    block: NDArray[Any], drawn: NDArray[np.bool_], gaps: tuple[NDArray[np.bool_], ...], rows: Rows
 ) -> list[Rows]:
-    any_drawn = drawn.any(axis=0)
+    starts, any_drawn = rows[:, :1], drawn.any(axis=1)
     return [
-        np.where(any_drawn, start + np.where(drawn, block, np.inf).argmin(axis=0), -1),
-        np.where(any_drawn, start + np.where(drawn, block, -np.inf).argmax(axis=0), -1),
-        *(np.where(gap.any(axis=0), start + gap.argmax(axis=0), -1) for gap in gaps),
+        np.where(any_drawn, starts + np.where(drawn, block, np.inf).argmin(axis=1), -1),
+        np.where(any_drawn, starts + np.where(drawn, block, -np.inf).argmax(axis=1), -1),
+        *(np.where(gap.any(axis=1), starts + gap.argmax(axis=1), -1) for gap in gaps),
     ]
 
 
-def _stack(buckets: list[list[Rows]]) -> Kept:
-    lowest, highest, *gaps = (np.stack(rows) for rows in zip(*buckets, strict=True))
+def _gather(picks: list[list[Rows]]) -> Kept:
+    lowest, highest, *gaps = (np.concatenate(rows) for rows in zip(*picks, strict=True))
     return Kept(lowest, highest, tuple(gaps))

@@ -25,7 +25,7 @@ _DASHES = ("solid", "dash", "dot")
 
 
 def line(values: NDArray[Any], iterations: NDArray[np.int64], kept: Kept, column: int, digits: int) -> Json:
-    rows = line_rows(kept, column)
+    rows = line_rows(kept, column) or [-1]  # an empty trace would lose its legend entry
     # A point with a break on both sides would be invisible in a bare line.
     is_sparse = len(rows) <= _DOTTED_POINTS or -1 in rows
     return {
@@ -61,7 +61,7 @@ def series_styles(slot: int | None) -> list[Json]:
             "type": "scatter",
             "yaxis": GAP_AXIS,
             "y0": level + offset,
-            "dy": 0,
+            "dy": 1e-9,  # plotly takes a step of 0 for 1
             "mode": "markers",
             "showlegend": False,
             "marker": {"symbol": symbol, "color": colour, "size": 7, "line": {"width": 1.5}},

@@ -1,0 +1,78 @@
+"""Turns a result into what every HTML form is made of. A part that cannot be made becomes a message."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from gradwidget.render import markup, parts
+from gradwidget.render.graph.atlas import Atlas
+from gradwidget.render.graph.picture import svg
+from gradwidget.render.norms.figure import norms_part
+from gradwidget.render.packing import feed, pack_json
+from gradwidget.result import Result
+
+FEEDS = ("verdict", "table", "graph", "norms")
+
+
+@dataclass(frozen=True)
+class Content:
+    feeds: dict[str, str]
+    """The page's data, as a hidden element for each of FEEDS."""
+    plain: str
+    """HTML for a viewer that runs no scripts: the verdict, a picture of the graph and the table."""
+
+
+# A finished result goes to the panel and then into the saved output, and is worked out only once.
+_finished: WeakKeyDictionary[Result, Content] = WeakKeyDictionary()
+
+
+def content_of(result: Result, atlas: Atlas | None = None) -> Content:
+    if result in _finished:
+        return _finished[result]
+    views = atlas or Atlas()
+    feeds = {
+        "verdict": _feed("verdict", lambda: parts.verdict_part(result)),
+        "table": _feed("table", lambda: parts.table_part(result)),
+        "graph": _feed("graph", lambda: views.part(result)),
+        "norms": _feed("norms", lambda: norms_part(result)),
+    }
+    plain = guarded_html("verdict", lambda: markup.plain_verdict(result))
+    if result.ending != "running":
+        plain += guarded_html("graph", lambda: _picture(result, views))
+        plain += guarded_html("table", lambda: markup.plain_table(result))
+    # The classes keep MathJax away from dollar signs in the user's names.
+    content = Content(
+        feeds, f'<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.5">{plain}</div>'
+    )
+    if result.ending != "running":
+        _finished[result] = content
+    return content
+
+
+def guarded_html(name: str, make: Callable[[], str]) -> str:
+    try:
+        return make()
+    except Exception as error:
+        return f"<p>{markup.escape(_failure(name, error))}</p>"
+
+
+def _feed(name: str, make: Callable[[], parts.Part]) -> str:
+    try:
+        return feed(name, pack_json(make()))
+    except Exception as error:
+        return feed(name, pack_json({"message": _failure(name, error)}))
+
+
+def _failure(name: str, error: Exception) -> str:
+    return f"gradwidget could not draw the {name} ({error!r}). Your run is not affected."
+
+
+def _picture(result: Result, atlas: Atlas) -> str:
+    if not result.graph.nodes:
+        return ""
+    data = base64.b64encode(svg(atlas.opening(result)).encode()).decode()
+    alt = "The computation graph, from the parameters down to the loss"
+    return f'<p><img src="data:image/svg+xml;base64,{data}" alt="{alt}" style="max-width:100%"></p>'

@@ -1,0 +1,82 @@
+import gc
+import weakref
+from dataclasses import replace
+
+import ipywidgets
+import pytest
+
+from gradwidget.render.page import MIME_TYPE, saved_bundle
+from gradwidget.render.panel import Panel
+from gradwidget.result import Graph, GraphEdge, Result
+from tests import sample_results as samples
+from tests.render.pages import feed_data, panel_html
+
+
+@pytest.fixture
+def made(monkeypatch):
+    """Every widget that is made during the test."""
+    widgets = []
+    monkeypatch.setattr(ipywidgets.Widget, "_widget_construction_callback", widgets.append)
+    yield widgets
+    for widget in widgets:
+        widget.close()
+
+
+def test_only_core_widgets_are_used_and_all_are_closed(made):
+    panel = Panel(samples.cut())
+    assert {widget._model_module for widget in made} == {"@jupyter-widgets/base", "@jupyter-widgets/controls"}
+    panel.close()
+    panel.close()
+    panel.update(samples.healthy())
+    assert all(widget.comm is None for widget in made)
+
+
+def test_panels_share_one_copy_of_plotly_until_the_last_closes(made):
+    first, second = Panel(samples.cut()), Panel(samples.healthy())
+    (library,) = (widget for widget in made if len(getattr(widget, "value", "")) > 1_000_000)
+    first.close()
+    assert library.comm is not None
+    second.close()
+    assert library.comm is None
+
+
+def test_plotly_is_not_sent_when_there_is_nothing_to_plot(made):
+    assert len(panel_html(Panel(Result(ending="finished")))) < 50_000
+
+
+def test_only_what_changed_is_sent(made):
+    running = replace(samples.cut(), ending="running")
+    panel = Panel(running)
+    sent = []
+    for child in panel.widget.children:
+        child.observe(lambda change: sent.append(change.new), "value")
+    panel.update(replace(running))
+    panel.tick(1200, 35.0)
+    assert [feed_data(html, "status") for html in sent] == ["Running · 1,200 iterations · 35 it/s"]
+
+
+def test_a_view_that_fails_becomes_a_message(made):
+    result = samples.cut()
+    broken = replace(result, graph=Graph(result.graph.nodes, (GraphEdge(0, 10_000),)))
+    html = panel_html(Panel(broken))
+    assert "could not draw the graph" in feed_data(html, "graph")["message"]
+    assert len(feed_data(html, "table")["rows"]) == len(result.parameters)
+    assert "error[graph-cut]" in saved_bundle(broken)["text/html"]
+
+
+def test_rendering_does_not_keep_a_result_alive(made):
+    result = samples.cut()
+    alive = weakref.ref(result)
+    panel = Panel(result)
+    saved_bundle(result)
+    panel.close()
+    del result
+    gc.collect()
+    assert alive() is None
+
+
+@pytest.mark.parametrize(("blocks", "limit"), [(3, 100_000), (36, 400_000)])
+def test_a_saved_output_stays_small_after_a_long_run(blocks, limit):
+    bundle = saved_bundle(samples.stack(blocks, cut_after=1, iterations=5000))
+    assert bundle[MIME_TYPE]["version"] == 1
+    assert len(str(bundle)) < limit
