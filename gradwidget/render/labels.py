@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import html
+import re
 
 from gradwidget.render import wording
 
 Path = tuple[str, ...]
 """A dotted name, split at its dots."""
+
+_BLOCK = re.compile(r"(?<![^.])[^.]+\.\d+(?![^.])")
 
 
 def shared_path(*paths: Path) -> Path:
@@ -23,9 +26,13 @@ def plotly_text(text: str) -> str:
     return html.escape(wording.printable(text), quote=False).replace("$", "&#36;")
 
 
-def tail(name: str, length: int) -> str:
-    """The end of a dotted name, cut at a dot where possible."""
+def abbreviate(name: str, length: int) -> str:
+    """Keeps what tells a dotted name from its neighbours: its end and, if there is room, its block number."""
     if len(name) <= length:
         return name
-    end = name[-length:]
-    return "…" + (end.partition(".")[2] or end[1:])
+    block = _BLOCK.search(name)
+    if block and len(name) - block.start() < length:
+        return "…" + name[block.start() :]
+    head = block[0] if block and len(block[0]) < length // 2 else ""
+    end = name[len(head) - length :]
+    return f"{head}…{end.partition('.')[2] or end[1:]}"

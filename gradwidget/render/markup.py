@@ -52,7 +52,8 @@ def plain_table(result: Result) -> str:
             cells[column] = f"<b>{cells[column]}</b>"
         body.append(f"<tr><td>{'</td><td>'.join(cells)}</td></tr>")
     rest = len(rows) - PLAIN_TABLE_ROWS
-    return f'<table cellpadding="4"><thead><tr>{head}</tr></thead><tbody>{"".join(body)}</tbody></table>' + (
+    table = f'<table cellpadding="4"><thead><tr>{head}</tr></thead><tbody>{"".join(body)}</tbody></table>'
+    return f'<div style="max-height:360px;overflow:auto">{table}</div>' + (
         f"<p>… and {rest:,} more, in <code>report.parameters</code>.</p>" if rest > 0 else ""
     )
 

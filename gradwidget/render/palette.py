@@ -28,7 +28,7 @@ SELECTED = _pair("#7137d6", "#c4a5ff")
 SELECTED_FILL = _pair("#f1eafd", "#2d2345")
 
 ZERO = _pair("#f2c744", "#e8d060")
-RAMP = (_pair("#d6ebf7", "#17324d"), _pair("#4f9bd1", "#2f80c2"), _pair("#08306b", "#c9e7ff"))
+RAMP = (_pair("#d6ebf7", "#1a4a75"), _pair("#4f9bd1", "#3b90d4"), _pair("#08306b", "#c9e7ff"))
 SERIES = (
     FLOW,
     _pair("#d98c00", "#f0b03c"),

@@ -13,7 +13,7 @@ from gradwidget.render import wording
 from gradwidget.render.graph import style
 from gradwidget.render.graph.folding import Fold, Tree
 from gradwidget.render.graph.style import Tone
-from gradwidget.render.labels import Path, shared_path, tail
+from gradwidget.render.labels import Path, abbreviate, shared_path
 from gradwidget.result import GraphEdge, GraphNode, ParameterRow, Result
 
 _TITLE_LENGTH = 32
@@ -96,16 +96,16 @@ class Describer:
     def outside(self, nodes: list[int], preposition: str, within: Path) -> Box:
         """Stands for what lies beyond the view."""
         names = list(dict.fromkeys(self._far_name(node, within) for node in nodes))
-        title = tail(names[0], 24) + (f" +{len(names) - 1}" if len(names) > 1 else "")
+        title = abbreviate(names[0], 24) + (f" +{len(names) - 1}" if len(names) > 1 else "")
         return Box(f"{preposition} {title}", "", "outside", ("Outside this view", *names[:8]))
 
     def title(self, fold: Fold, within: Path = ()) -> str:
         if fold.kind == "module":
-            return tail(_relative(fold.path, within), _TITLE_LENGTH)
+            return abbreviate(_relative(fold.path, within), _TITLE_LENGTH)
         first, last = (self._end_name(fold, end) for end in (0, -1))
         if fold.kind == "repeat":
-            return f"{tail(_relative(fold.path, within), _TITLE_LENGTH - 6)} × {_blocks(fold)}"
-        return f"{tail(first, 16)} … {tail(last, 16)}"
+            return f"{abbreviate(_relative(fold.path, within), _TITLE_LENGTH - 6)} × {_blocks(fold)}"
+        return f"{abbreviate(first, 16)} … {abbreviate(last, 16)}"
 
     def _far_name(self, node_id: int, within: Path) -> str:
         node = self._graph.nodes[node_id]
@@ -155,9 +155,11 @@ class Describer:
             details = ["outside torch", line]
         else:
             path = tuple(node.module.split("."))
-            place = line if not node.module else "" if path == within else tail(_relative(path, within), 20)
+            place = (
+                line if not node.module else "" if path == within else abbreviate(_relative(path, within), 20)
+            )
             details = [place, shape if node.grad_norm is None else _size(node.grad_norm)]
-        return tail(title, _TITLE_LENGTH), _detail(details)
+        return abbreviate(title, _TITLE_LENGTH), _detail(details)
 
     def _node_facts(self, node: GraphNode) -> tuple[str, ...]:
         kind = {"python": "value outside torch"}.get(node.kind, node.kind)

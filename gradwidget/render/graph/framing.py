@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
 
 from gradwidget.findings import Finding
 from gradwidget.render.graph.folding import Fold, Tree, join
@@ -15,6 +15,7 @@ _MODULE_BOXES = 18
 _BOXES_ABOVE = 4
 _BOXES_BELOW = 5
 _PARAMETERS_SHOWN = 4
+_LOSSES_SHOWN = 3
 
 
 def inside(fold: Fold) -> list[Fold]:
@@ -53,46 +54,64 @@ def around(tree: Tree, focus: Sequence[int], named: Sequence[int]) -> list[Fold]
     """Opens the way to `focus` and to the losses, and folds the rest together until it fits on a screen."""
     if tree.root.size <= _BOXES_ABOVE + _BOXES_BELOW:
         return list(_nodes(tree.root))
-    hot = sorted(tree.position[node] for node in (*focus, *tree.flow.losses[:3]))
-    marked = sorted(tree.position[node] for node in named)
-    centre = tree.position[focus[0]]
-    folds = list(_opened(tree.root, hot, marked))
-    above = _squeeze([fold for fold in folds if fold.start < centre], _BOXES_ABOVE, centre, hot, marked)
-    below = _squeeze([fold for fold in folds if fold.start >= centre], _BOXES_BELOW, centre, hot, marked)
-    return above + below
+    frame = _Frame(tree, focus, named)
+    folds = list(frame.opened(tree.root))
+    above = frame.squeeze([fold for fold in folds if fold.start < frame.centre], _BOXES_ABOVE)
+    return above + frame.squeeze([fold for fold in folds if fold.start >= frame.centre], _BOXES_BELOW)
 
 
-def _squeeze(
-    folds: list[Fold], room: int, centre: int, hot: Sequence[int], marked: Sequence[int]
-) -> list[Fold]:
-    """Merges neighbours that hold nothing `hot`: the deepest first, and then the farthest from `centre`."""
+class _Frame:
+    def __init__(self, tree: Tree, focus: Sequence[int], named: Sequence[int]) -> None:
+        def positions(nodes: Iterable[int]) -> list[int]:
+            return sorted(tree.position[node] for node in nodes)
 
-    def reluctance(index: int) -> tuple[int, int, int]:
-        first, second = folds[index : index + 2]
+        flow = tree.flow
+        self._tree = tree
+        self.centre = tree.position[focus[0]]
+        self._hot = positions((*focus, *flow.losses[:_LOSSES_SHOWN]))
+        self._named = positions(named)
+        self._learning = positions(filter(flow.is_leaf, flow.reached.difference(named)))
+
+    def opened(self, fold: Fold) -> Iterator[Fold]:
+        for is_hot, run in groupby(fold.children, lambda child: _holds(child, self._hot)):
+            children = list(run)
+            if is_hot:
+                for child in children:
+                    yield from self.opened(child) if child.children else [child]
+            elif fold.kind == "repeat":
+                alike = groupby(children, lambda child: _holds(child, self._named))
+                yield from (join(list(blocks), "repeat") for _, blocks in alike)
+            else:
+                yield from children
+
+    def squeeze(self, folds: list[Fold], room: int) -> list[Fold]:
+        """Merges neighbours: the deepest first, and then the farthest from the centre."""
+        while True:
+            pairs = [
+                (self._reluctance(first, second), index)
+                for index, (first, second) in enumerate(pairwise(folds))
+                if not _holds(first, self._hot) and not _holds(second, self._hot)
+            ]
+            if not pairs:
+                return folds
+            (extra_room, *_), index = min(pairs)
+            # Parameters and inputs mostly stand beside the main path, and add little height.
+            if sum(0.5 if self._is_leaf(fold) else 1 for fold in folds) < room + extra_room + 1:
+                return folds
+            folds[index : index + 2] = [_merge(*folds[index : index + 2])]
+
+    def _is_leaf(self, fold: Fold) -> bool:
+        return not fold.children and self._tree.flow.is_leaf(self._tree.order[fold.start])
+
+    def _reluctance(self, first: Fold, second: Fold) -> tuple[int, int, int]:
         depth = len(shared_path(first.path, second.path))
         mixes_models = depth == 0 and bool(first.path or second.path)
-        mixes_fates = _holds(first, marked) != _holds(second, marked) and depth > 0
+        mixes_fates = any(
+            _holds(one, self._named) and _holds(other, self._learning) and not _holds(other, self._named)
+            for one, other in ((first, second), (second, first))
+        )
         # A box that mixes unlike things misleads, so it is worth some extra boxes to avoid one.
-        return 4 * mixes_models + mixes_fates, -depth, -abs(first.stop - centre)
-
-    while True:
-        cold = [not _holds(fold, hot) for fold in folds]
-        pairs = (index for index in range(len(folds) - 1) if cold[index] and cold[index + 1])
-        index = min(pairs, key=reluctance, default=None)
-        if index is None or len(folds) <= room + reluctance(index)[0]:
-            return folds
-        folds[index : index + 2] = [_merge(*folds[index : index + 2])]
-
-
-def _opened(fold: Fold, hot: Sequence[int], marked: Sequence[int]) -> Iterator[Fold]:
-    for is_hot, run in groupby(fold.children, lambda child: _holds(child, hot)):
-        if is_hot:
-            for child in run:
-                yield from _opened(child, hot, marked) if child.children else [child]
-        elif fold.kind == "repeat":
-            yield from (join(list(same), "repeat") for _, same in groupby(run, lambda f: _holds(f, marked)))
-        else:
-            yield from run
+        return 3 * mixes_models + 2 * mixes_fates, -depth, -abs(first.stop - self.centre)
 
 
 def _merge(first: Fold, second: Fold) -> Fold:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gradwidget.render import palette
-from gradwidget.render.labels import plotly_text, tail
+from gradwidget.render.labels import abbreviate, plotly_text
 from gradwidget.render.norms import layers, thinning, traces
 from gradwidget.render.norms.traces import GAP_AXIS, HEAT_AXIS, LOSS_AXIS, NORM_AXIS
 from gradwidget.result import NormHistory, Result
@@ -47,7 +47,7 @@ def norms_part(result: Result) -> Json:
             "x1": 1,
             "line": {"color": palette.SELECTED, "width": 2},
         },
-        "caption": _caption(history, len(columns), len(groups)),
+        "caption": _caption(result, len(columns), len(groups)),
     }
 
 
@@ -68,7 +68,7 @@ def _series(history: NormHistory, groups: Sequence[layers.Layer]) -> list[Json]:
         name = history.names[column]
         line = traces.line(history.values[:, column], history.iterations, kept, column, digits=3)
         parts = [line, *traces.gap_marks(history.iterations, kept, column)]
-        label = {"name": plotly_text(tail(name, 40))}
+        label = {"name": plotly_text(abbreviate(name, 40))}
         series.append({"name": name, "layer": layer, "traces": [part | label for part in parts]})
     return series
 
@@ -102,21 +102,20 @@ def _figure(result: Result, groups: Sequence[layers.Layer], has_gaps: bool) -> J
         {"type": "scatter", "yaxis": axis, "x": [None], "y": [None], "showlegend": False} for axis in domains
     ]
     layout = _layout(domains, height, bounds, [plotly_text(layer.label) for layer in groups])
-    marked = {finding.iteration for finding in result.findings[:_MARKED_FINDINGS]}
-    for iteration in sorted(step for step in marked if step and bounds[0] < step < bounds[-1]):
-        line = {"color": palette.FAULT, "width": 1, "dash": "dot"}
-        layout["shapes"].append(
-            {
-                "type": "line",
-                "yref": "paper",
-                "x0": iteration,
-                "x1": iteration,
-                "y0": 0,
-                "y1": 1,
-                "line": line,
-            }
-        )
+    line = {"color": palette.FAULT, "width": 1, "dash": "dot"}
+    layout["shapes"] = [
+        {"type": "line", "yref": f"{axis} domain", "x0": step, "x1": step, "y0": 0, "y1": 1, "line": line}
+        for step in _marked_iterations(result)
+        for axis in domains
+    ]
     return {"data": data, "layout": layout}
+
+
+def _marked_iterations(result: Result) -> list[int]:
+    """Where findings were first seen. A fault that was there from the start needs no mark."""
+    first, last = result.norms.iterations[[0, -1]]
+    steps = {finding.iteration or 0 for finding in result.findings[:_MARKED_FINDINGS]}
+    return sorted(step for step in steps if first < step <= last)
 
 
 def _loss_traces(history: NormHistory, edges: thinning.Rows) -> list[Json]:
@@ -129,7 +128,9 @@ def _loss_traces(history: NormHistory, edges: thinning.Rows) -> list[Json]:
     stroke |= {"hovertemplate": "iteration %{x}: loss %{y:.5~g}<extra></extra>"}
     marks |= {"y0": max((y for y in line["y"] if y is not None), default=0)}
     marks["marker"]["color"] = palette.FAULT
-    return [stroke | line | loss, *([marks | broken | loss] if broken["x"] else [])]
+    loss_marks = {"name": "loss is NaN or inf", "yaxis": LOSS_AXIS, "showlegend": True}
+    marks |= {"hovertemplate": "iteration %{x}: loss is NaN or inf<extra></extra>"}
+    return [stroke | line | loss, *([marks | broken | loss_marks] if broken["x"] else [])]
 
 
 def _stack(heights: dict[str, int]) -> tuple[dict[str, list[float]], int]:
@@ -176,7 +177,6 @@ def _layout(domains: dict[str, list[float]], height: int, bounds: list[float], l
         "legend": {**legend, "x": 0, "y": 1 + 24 / height},
         "legend2": {**legend, "x": 1, "xanchor": "right", "y": domains[HEAT_AXIS][1]},
         "uirevision": "kept",
-        "shapes": [],
         "annotations": [
             {
                 "text": f"<b>{heading}</b>",
@@ -205,8 +205,11 @@ def _layout(domains: dict[str, list[float]], height: int, bounds: list[float], l
     }
 
 
-def _caption(history: NormHistory, parameters: int, groups: int) -> str:
+def _caption(result: Result, parameters: int, groups: int) -> str:
+    history = result.norms
     sentences = ["Drag to zoom in, and double-click to zoom out."]
+    if _marked_iterations(result):
+        sentences.append("A dotted line marks where a finding was first seen.")
     if len(history.iterations) > min(_series_buckets(parameters), _heat_buckets(groups)):
         sentences.append(
             "Thinned for drawing: lines keep the highest and the lowest value of each stretch, and the "

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gradwidget.render.labels import shared_path, tail
+from gradwidget.render.labels import abbreviate, shared_path
 from gradwidget.render.norms.thinning import Rows, batches
 from gradwidget.result import NO_GRADIENT
 
@@ -46,7 +46,9 @@ def group(names: Sequence[str], columns: Sequence[int]) -> list[Layer]:
     layers = []
     for chunk in (keys[start : start + size] for start in range(0, len(keys), size)):
         label = ".".join(chunk[0][shared:]) + (f" +{len(chunk) - 1}" if len(chunk) > 1 else "")
-        layers.append(Layer(tail(label, _LABEL_LENGTH), [column for key in chunk for column in groups[key]]))
+        layers.append(
+            Layer(abbreviate(label, _LABEL_LENGTH), [column for key in chunk for column in groups[key]])
+        )
     return layers
 
 

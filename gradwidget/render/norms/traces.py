@@ -27,7 +27,9 @@ _DASHES = ("solid", "dash", "dot")
 def line(values: NDArray[Any], iterations: NDArray[np.int64], kept: Kept, column: int, digits: int) -> Json:
     rows = line_rows(kept, column) or [-1]  # an empty trace would lose its legend entry
     # A point with a break on both sides would be invisible in a bare line.
-    is_sparse = len(rows) <= _DOTTED_POINTS or -1 in rows
+    padded = [-1, *rows, -1]
+    has_lone_point = any(before == after == -1 for before, after in zip(padded, padded[2:], strict=False))
+    is_sparse = len(rows) <= _DOTTED_POINTS or has_lone_point
     return {
         "x": [None if row < 0 else step for row, step in zip(rows, iterations[rows].tolist(), strict=True)],
         "y": [
