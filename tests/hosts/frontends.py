@@ -1,0 +1,95 @@
+"""Drives a notebook in the browser."""
+
+from __future__ import annotations
+
+import re
+import secrets
+
+import nbformat
+from playwright.sync_api import FrameLocator, Locator, Page, expect
+
+from tests.hosts.servers import Server
+
+PATIENCE_MS = 90_000
+VIEWS = {"graph": "#graph-plot .point", "table": "#rows tr", "norms": "#norms-plot .scatterlayer .trace"}
+
+
+class LabNotebook:
+    """JupyterLab and Notebook 7."""
+
+    CELLS = ".jp-Notebook .jp-CodeCell"
+    _PANEL = "jupyterapp.shell.currentWidget"
+    _READY = f"window.jupyterapp && {_PANEL}?.sessionContext?.session?.kernel?.status === 'idle'"
+    _COMMAND = "command => void jupyterapp.commands.execute(command)"
+    _SELECT = f"index => {{ {_PANEL}.content.activeCellIndex = index }}"
+    _RUN = "jupyterapp.commands.execute('notebook:run-cell')"
+    _INTERRUPT = f"{_PANEL}.sessionContext.session.kernel.interrupt()"
+    _SHUT_DOWN = f"{_PANEL}.sessionContext.shutdown()"
+
+    def __init__(self, page: Page, server: Server, cells: list[str]) -> None:
+        self.page = page
+        self.server = server
+        self.path = server.folder / f"n{secrets.token_hex(4)}.ipynb"
+        kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+        notebook = nbformat.v4.new_notebook(metadata={"kernelspec": kernel})
+        notebook.cells = [nbformat.v4.new_code_cell(cell) for cell in cells]
+        nbformat.write(notebook, self.path)
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("dialog", lambda dialog: dialog.accept())
+        self.open()
+
+    def open(self) -> None:
+        self.page.goto(self.server.notebook_url(self.path.stem))
+        self.page.wait_for_function(self._READY)
+
+    def start(self, index: int) -> None:
+        self.page.evaluate(self._SELECT, index)
+        self.page.evaluate(f"void {self._RUN}")
+
+    def run(self, index: int) -> None:
+        self.start(index)
+        self.wait_for(index)
+
+    def wait_for(self, index: int) -> None:
+        prompt = self.cell(index).locator(".jp-InputPrompt, .input_prompt")
+        expect(prompt).to_contain_text(re.compile(r"\[\d+\]"))
+
+    def interrupt(self) -> None:
+        self.page.evaluate(self._INTERRUPT)
+
+    def shut_down(self) -> None:
+        self.page.evaluate(self._SHUT_DOWN)
+
+    def save(self) -> None:
+        self.page.evaluate(f"{self._PANEL}.context.save()")
+
+    def command(self, name: str) -> None:
+        self.page.evaluate(self._COMMAND, name)
+
+    def source(self, index: int) -> str:
+        return self.page.evaluate(f"{self._PANEL}.model.cells.get({index}).sharedModel.getSource()")
+
+    def cell(self, index: int) -> Locator:
+        return self.page.locator(self.CELLS).nth(index)
+
+    def panel(self, index: int) -> FrameLocator:
+        """Fails unless the cell shows exactly one panel."""
+        return self.cell(index).frame_locator("iframe.gradwidget-frame")
+
+    def see_all_views(self, index: int) -> None:
+        panel = self.panel(index)
+        for view, drawn in VIEWS.items():
+            panel.locator(f"#tab-{view}").click()
+            expect(panel.locator(f"#{view}")).to_be_visible()
+            expect(panel.locator(drawn).first).to_be_attached()
+
+
+class ClassicNotebook(LabNotebook):
+    """Notebook 6."""
+
+    CELLS = ".code_cell"
+    _READY = "window.Jupyter?.notebook?.kernel?.info_reply?.status && Jupyter.notebook.kernel.widget_manager"
+    _SELECT = "index => void Jupyter.notebook.select(index)"
+    _RUN = "Jupyter.notebook.execute_cell()"
+    _INTERRUPT = "Jupyter.notebook.kernel.interrupt()"
+    _SHUT_DOWN = "new Promise(done => Jupyter.notebook.session.delete(done))"

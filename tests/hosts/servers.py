@@ -1,0 +1,114 @@
+"""Starts each host's real Jupyter server on loopback."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.error import URLError
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+
+from tests.notebook.kernel import PATIENCE, isolated_environment
+
+REPOSITORY = Path(__file__).parents[2]
+LAB_ROUTE = "lab/workspaces/{stem}/tree/{stem}.ipynb"
+NOTEBOOK_ROUTE = "notebooks/{stem}.ipynb"
+FLAGS = (
+    "--no-browser",
+    "--allow-root",
+    "--ip=127.0.0.1",
+    "--port=28888",
+    "--LabApp.expose_app_in_browser=True",
+    "--JupyterNotebookApp.expose_app_in_browser=True",
+    "--LabApp.news_url=None",
+    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+)
+
+
+@dataclass(frozen=True)
+class Host:
+    module: str
+    route: str
+    stand_in: str | None = None
+    loads_our_extension: bool = True
+
+
+HOSTS = {
+    "lab": Host("jupyterlab", LAB_ROUTE),
+    "notebook": Host("notebook", NOTEBOOK_ROUTE),
+    "colab": Host("notebook", NOTEBOOK_ROUTE, stand_in="colab"),
+    "kaggle": Host("jupyterlab", LAB_ROUTE, stand_in="kaggle", loads_our_extension=False),
+    # pip installs the extension here too, although it is built for JupyterLab 4.
+    "lab3": Host("jupyterlab", LAB_ROUTE, stand_in="kaggle"),
+}
+
+
+def stand_in_python(name: str) -> Path:
+    environment = REPOSITORY / f".venv-{name}"
+    if not (environment / ".ready").exists():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("run `make stand-ins` first")
+    return environment / "bin" / "python"
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    folder: Path
+    url: str
+    token: str
+
+    def notebook_url(self, stem: str) -> str:
+        return f"{self.url}{HOSTS[self.name].route.format(stem=stem)}?token={self.token}"
+
+
+def _disable_plugins(host: Host, config: Path) -> None:
+    plugins = {
+        "@jupyterlab/apputils-extension:announcements": True,
+        "@jupyterlab/extensionmanager-extension": True,
+        "gradwidget": not host.loads_our_extension,
+    }
+    (config / "labconfig").mkdir(parents=True)
+    (config / "labconfig" / "page_config.json").write_text(json.dumps({"disabledExtensions": plugins}))
+
+
+def _address(runtime: Path, token: str) -> str | None:
+    """The server picks a free port, and writes it down shortly before it starts to answer."""
+    for note in runtime.glob("*server-*.json"):
+        try:
+            url = json.loads(note.read_text())["url"]
+            build_opener(ProxyHandler({})).open(f"{url}api/status?token={token}").close()
+            return url
+        except (ValueError, URLError):
+            pass
+    return None
+
+
+@contextmanager
+def running_server(name: str, folder: Path, python: Path | None = None) -> Iterator[Server]:
+    host = HOSTS[name]
+    python = python or (stand_in_python(host.stand_in) if host.stand_in else Path(sys.executable))
+    token = secrets.token_hex(16)
+    environment = {**isolated_environment(folder / ".jupyter"), "JUPYTER_TOKEN": token}
+    _disable_plugins(host, Path(environment["JUPYTER_CONFIG_DIR"]))
+    command = [python, "-m", host.module, *FLAGS]
+    log = folder / ".server.log"
+    with log.open("w") as output:
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
+    try:
+        deadline = time.monotonic() + PATIENCE
+        while not (url := _address(Path(environment["JUPYTER_RUNTIME_DIR"]), token)):
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        yield Server(name, folder, url, token)
+    finally:
+        process.terminate()
+        process.wait(PATIENCE)

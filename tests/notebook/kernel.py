@@ -1,0 +1,100 @@
+"""A real kernel, driven the way that a notebook front end drives it."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jupyter_client import KernelManager
+
+PATIENCE = 180
+
+
+def isolated_environment(folder: Path | str) -> dict[str, str]:
+    """Keeps Jupyter away from the developer's own settings and kernels."""
+    names = ("IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR")
+    folders = {name: str(Path(folder, name.lower())) for name in names}
+    return {**os.environ, **folders, "GRADWIDGET_STRICT": "1"}
+
+
+@dataclass
+class Reply:
+    status: str = ""
+    outputs: list[dict] = field(default_factory=list)
+    """What a notebook would show in the end: updates and clearing are applied."""
+    messages: list[dict] = field(default_factory=list)
+
+    def of_type(self, kind: str) -> list[dict]:
+        return [message["content"] for message in self.messages if message["msg_type"] == kind]
+
+    def bundles(self) -> list[dict]:
+        return [output["data"] for output in self.outputs if output.get("data", {}).get("text/plain")]
+
+    def printed(self) -> str:
+        return "".join(output.get("text", "") for output in self.outputs)
+
+    def add(self, message: dict) -> None:
+        self.messages.append(message)
+        kind, content = message["msg_type"], message["content"]
+        if kind == "clear_output":
+            self.outputs.clear()
+        elif kind == "update_display_data":
+            self.outputs = [
+                content if output.get("transient") == content["transient"] else output
+                for output in self.outputs
+            ]
+        elif kind in ("stream", "display_data", "execute_result", "error"):
+            self.outputs.append(content)
+
+
+class Kernel:
+    def __init__(self, manager: KernelManager) -> None:
+        self.manager = manager
+        self.client = manager.blocking_client()
+
+    def send(self, code: str, *, watched: bool = True, cell_id: str | None = "a-cell") -> str:
+        content = {"code": code, "silent": False, "allow_stdin": watched, "stop_on_error": True}
+        metadata = {"cellId": cell_id} if cell_id else {}
+        message = self.client.session.msg("execute_request", content, metadata=metadata)
+        self.client.shell_channel.send(message)
+        return message["header"]["msg_id"]
+
+    def collect(self, request: str, *, interrupt_at: str | None = None) -> Reply:
+        reply = Reply()
+        while True:
+            message = self.client.get_iopub_msg(timeout=PATIENCE)
+            if message["parent_header"].get("msg_id") != request:
+                continue
+            reply.add(message)
+            if interrupt_at and interrupt_at in reply.printed():
+                self.manager.interrupt_kernel()
+                interrupt_at = None
+            if message["content"].get("execution_state") == "idle":
+                break
+        while (answer := self.client.get_shell_msg(timeout=PATIENCE))["parent_header"]["msg_id"] != request:
+            pass
+        reply.status = answer["content"]["status"]
+        return reply
+
+    def run(self, code: str, **options) -> Reply:
+        return self.collect(self.send(code, **options))
+
+
+@contextmanager
+def started_kernel() -> Iterator[Kernel]:
+    with tempfile.TemporaryDirectory() as folder:
+        manager = KernelManager()
+        manager.kernel_spec_manager.kernel_dirs = []  # leaves only this interpreter's own kernel
+        manager.start_kernel(cwd=folder, env=isolated_environment(folder))
+        kernel = Kernel(manager)
+        try:
+            kernel.client.start_channels()
+            kernel.client.wait_for_ready(timeout=PATIENCE)
+            yield kernel
+        finally:
+            kernel.client.stop_channels()
+            manager.shutdown_kernel(now=True)

@@ -1,0 +1,129 @@
+"""What a front end receives from a real kernel."""
+
+import pytest
+
+from gradwidget.notebook.outputs import KEPT_PANELS, WIDGET_MIME
+from gradwidget.render.page import MIME_TYPE
+from tests.notebook.kernel import started_kernel
+from tests.notebook.samples import CUT, SETUP
+
+SAVED = {"text/plain", "text/html", MIME_TYPE}
+CENSUS = """\
+import collections, gc, ipywidgets
+gc.collect()
+live = collections.Counter(type(each).__name__ for each in gc.get_objects())
+print(*(live[name] for name in ("VBox", "HTML", "Layout", "Watch", "Check", "Result", "Tensor")))
+"""
+
+
+@pytest.fixture(scope="module")
+def kernel():
+    with started_kernel() as kernel:
+        assert kernel.run(SETUP, cell_id=None).status == kernel.run("%load_ext gradwidget").status == "ok"
+        yield kernel
+
+
+def test_the_panel_appears_first_and_gains_its_saved_form(kernel):
+    reply = kernel.run("%%gradcheck\nprint('training')\nstep()\n6 * 7")
+    assert WIDGET_MIME in reply.of_type("display_data")[0]["data"]
+    report, value = reply.bundles()
+    assert set(report) == SAVED | {WIDGET_MIME}
+    assert (reply.status, reply.printed(), value) == ("ok", "training\n", {"text/plain": "42"})
+
+
+@pytest.mark.parametrize(("flags", "watched"), [("--static", True), ("", False)])
+def test_static_and_unwatched_runs_emit_no_widget(kernel, flags, watched):
+    reply = kernel.run(f"%%gradcheck {flags}\nstep()", watched=watched)
+    assert [set(bundle) for bundle in reply.bundles()] == [SAVED]
+    assert not reply.of_type("comm_open")
+
+
+def test_text_is_only_printed(kernel):
+    reply = kernel.run("%%gradcheck --text\n" + CUT)
+    assert "error[graph-cut]" in reply.printed()
+    assert not reply.bundles() and not reply.of_type("comm_open")
+
+
+def test_an_error_gives_one_traceback_and_stops_run_all(kernel):
+    failing, queued = kernel.send("%%gradcheck --out report\n" + CUT, cell_id="cut"), kernel.send("1")
+    reply = kernel.collect(failing)
+    assert (reply.status, kernel.collect(queued).status) == ("error", "aborted")
+    [error] = reply.of_type("error")
+    assert error["ename"] == "RuntimeError" and "gradwidget/" not in "".join(error["traceback"])
+    assert "graph-cut" in reply.bundles()[0]["text/plain"]
+    assert kernel.run("print(report.findings[0].location.cell_id)").printed() == "cut\n"
+
+
+def test_a_finding_in_an_earlier_cell_carries_that_cells_id(kernel):
+    kernel.run("def predict():\n    return net(x).detach()", cell_id="helper")
+    kernel.run("%%gradcheck --out report\npredict().sum().backward()")
+    reply = kernel.run("at = report.findings[0].location\nprint(at.cell_id, at.line, at.source)")
+    assert reply.printed() == "helper 2 return net(x).detach()\n"
+
+
+@pytest.mark.parametrize("pause", ["time.sleep(0.01)", "await asyncio.sleep(0.01)"])
+def test_an_interrupt_ends_the_cell_with_a_report(kernel, pause):
+    loop = f"while True:\n    step()\n    print('go', flush=True)\n    {pause}"
+    cell = f"%%gradcheck --out report\nimport asyncio, time\n{loop}"
+    reply = kernel.collect(kernel.send(cell), interrupt_at="go")
+    assert reply.status == "error" and len(reply.of_type("error")) == 1
+    assert MIME_TYPE in reply.bundles()[0]
+    assert kernel.run("print(report._result.ending)").printed() == "interrupted\n"
+
+
+def test_await_runs_on_the_kernels_own_loop(kernel):
+    kernel.run("import asyncio\nfuture = asyncio.ensure_future(asyncio.sleep(0.1, 'done'))")
+    assert kernel.run("%%gradcheck --static\nstep()\nawait future").bundles()[0] == {"text/plain": "'done'"}
+
+
+def test_the_report_outlives_clear_output(kernel):
+    reply = kernel.run("%%gradcheck\nfrom IPython.display import clear_output\nstep()\nclear_output()")
+    assert [set(bundle) for bundle in reply.bundles()] == [SAVED | {WIDGET_MIME}]
+    assert kernel.run("print('clear_output' in vars(get_ipython().display_pub))").printed() == "False\n"
+
+
+def test_a_console_that_ignores_updates_still_gets_the_verdict(kernel):
+    reply = kernel.run("%%gradcheck\n" + CUT, cell_id=None)
+    assert "graph-cut" in reply.of_type("display_data")[-1]["data"]["text/plain"]
+    assert len(reply.bundles()) == 1
+
+
+def test_the_line_magic_shows_a_panel(kernel):
+    [bundle] = kernel.run("%gradcheck net").bundles()
+    assert WIDGET_MIME in bundle and "net.weight" in bundle["text/plain"]
+
+
+@pytest.mark.parametrize("broken", ["__init__", "tick", "update"])
+def test_a_fault_in_the_panel_leaves_the_run_alone(kernel, broken):
+    kernel.run(
+        "import os, unittest.mock as mock\nos.environ['GRADWIDGET_STRICT'] = '0'\n"
+        f"mock.patch('gradwidget.render.panel.Panel.{broken}', side_effect=OSError('planted')).start()\n"
+        "mock.patch('gradwidget.notebook.pacing.TICK_SECONDS', 0).start()"
+    )
+    reply = kernel.run("%%gradcheck\nfor _ in range(3):\n    step()\nprint('trained')")
+    kernel.run("mock.patch.stopall()\nos.environ['GRADWIDGET_STRICT'] = '1'")
+    assert reply.status == "ok" and "trained" in reply.printed() and "OSError: planted" in reply.printed()
+    assert "3 iterations" in reply.printed() + "".join(bundle["text/plain"] for bundle in reply.bundles())
+
+
+def test_rerunning_a_cell_leaks_neither_widgets_nor_recordings(kernel):
+    def census_after(reruns):
+        replies = [kernel.run("%%gradcheck --out report\nstep()") for _ in range(reruns)]
+        assert {reply.status for reply in replies} == {"ok"}
+        return kernel.run(CENSUS).printed()
+
+    assert census_after(2) == census_after(200) != ""
+
+
+def test_old_panels_give_way_to_their_saved_form(kernel):
+    first, *_, last = [kernel.run("%%gradcheck\nstep()", cell_id=f"c{n}") for n in range(KEPT_PANELS + 1)]
+    retired = last.of_type("update_display_data")[-1]
+    assert retired["transient"] == first.outputs[0]["transient"] and set(retired["data"]) == SAVED
+    closed = {content["comm_id"] for content in last.of_type("comm_close")}
+    assert first.bundles()[0][WIDGET_MIME]["model_id"] in closed
+
+
+def test_unloading_closes_every_widget(kernel):
+    kernel.run("%%gradcheck\nstep()")
+    kernel.run("%reload_ext gradwidget")
+    assert kernel.run(CENSUS).printed().split()[:3] == ["0", "0", "0"]
