@@ -1,0 +1,47 @@
+"""A gradient debugger for PyTorch: it names the line that broke autograd, and the repair."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from gradwidget.report import Report
+
+__all__ = ["Report", "load", "watch"]
+
+
+def watch(
+    *, iterations: int | None = None, trace: str = "auto", ignore: Iterable[str] = ()
+) -> AbstractContextManager[Report]:
+    """Record what autograd does inside a `with` block. The report is filled when the block ends.
+
+    `iterations` ends the block cleanly after that many iterations. `trace="all"` traces every
+    iteration op by op, instead of a sample. `ignore` silences the findings with those codes.
+    """
+    # Imported here, so that reading a saved report does not wait for torch.
+    from gradwidget.options import Options
+    from gradwidget.watching import Watch
+
+    return Watch(Options(iterations, trace, (ignore,) if isinstance(ignore, str) else tuple(ignore)))
+
+
+def load(path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> Report:
+    """Open a saved report, or merge the reports that the ranks of one distributed run saved."""
+    from gradwidget.storage import load_result, merge_ranks
+
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    return Report(merge_ranks([(os.fspath(each), load_result(each)) for each in paths]))
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from gradwidget import notebook
+
+    notebook.load_ipython_extension(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    from gradwidget import notebook
+
+    notebook.unload_ipython_extension(shell)

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import ast
+import re
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from gradwidget.findings import CODES
+from gradwidget.findings import CODES, Location
 
 TRACE_LEVELS = ("auto", "all")
+_MUTE = ("ignore", None, Warning, re.compile("<gradwidget>"), 0)
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,39 @@ class Source:
     label: str
     text: str
     cell_id: str | None = None
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def tree(self) -> ast.Module:
+        """Its syntax tree; empty if it does not parse."""
+        try:
+            # Parsing repeats any SyntaxWarning. `catch_warnings` would hide that too, but it also
+            # makes Python forget which of the user's warnings it has shown.
+            warnings.filters.insert(0, _MUTE)  # type: ignore[attr-defined]
+            return ast.parse(self.text, "<gradwidget>")
+        except (SyntaxError, ValueError, RecursionError):
+            return ast.Module([], [])
+        finally:
+            if _MUTE in warnings.filters:
+                warnings.filters.remove(_MUTE)  # type: ignore[attr-defined]
+
+    def location(self, line: int, span: tuple[int, int, int, int] | None = None) -> Location:
+        """`span` is (line, column, end line, end column), with columns in bytes as `ast` counts them."""
+        text = self._lines[line - 1].rstrip() if 0 < line <= len(self._lines) else ""
+        source = text.lstrip()
+        columns = None
+        if span is not None and span[0] == line:
+            indent = len(text) - len(source)
+            start, end = (len(text.encode()[:n].decode(errors="ignore")) - indent for n in span[1::2])
+            columns = (max(start, 0), min(end, len(source)) if span[2] == line else len(source))
+        return Location(self.label, line, source, columns, self.cell_id)
+
+    def locate(self, node: ast.stmt | ast.expr) -> Location:
+        span = (node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
+        return self.location(node.lineno, span)
 
 
 @dataclass(frozen=True)

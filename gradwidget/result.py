@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,6 +16,12 @@ NO_GRADIENT = -1.0
 
 GradientState = Literal["none", "zero", "value", "non-finite"]
 Ending = Literal["running", "finished", "raised", "interrupted", "stopped", "inspected"]
+
+
+def gradient_state(norm: float | None) -> GradientState:
+    if norm is None:
+        return "none"
+    return "zero" if norm == 0 else "value" if math.isfinite(norm) else "non-finite"
 
 
 @dataclass(frozen=True)
@@ -123,3 +130,7 @@ class Result:
     ranks: tuple[int, ...] = ()
     """The processes that this result covers; empty outside a distributed run."""
     world_size: int = 1
+
+    @property
+    def has_problems(self) -> bool:
+        return any(finding.severity != "info" for finding in self.findings)

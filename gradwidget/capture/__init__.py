@@ -1,0 +1,1 @@
+"""Records what autograd does. The only package that imports torch."""

@@ -1,0 +1,117 @@
+"""Describes models, optimizers and tensors as they stand, without running anything."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gradwidget.capture import internals, measure, naming, probes
+from gradwidget.capture.registry import Registry, describe
+from gradwidget.capture.sites import Sites
+from gradwidget.capture.tracked import Leaf, dtype_name
+from gradwidget.options import Host
+from gradwidget.result import Graph, GraphEdge, GraphNode, ParameterRow, gradient_state
+
+
+def find_models(namespace: Mapping[str, Any]) -> dict[str, object]:
+    """The outermost modules that have parameters."""
+    models = [(name, value) for name, value in naming.variables([namespace]) if naming.is_a(value, nn.Module)]
+    models.sort(key=lambda pair: -len(list(pair[1].modules())))
+    found: dict[str, object] = {}
+    inside: set[int] = set()
+    for name, model in models:
+        if id(model) not in inside and next(model.parameters(), None) is not None:
+            found[name] = model
+            inside.update(id(member.value) for member in naming.members(name, model))
+    return found
+
+
+def inspect(objects: Mapping[str, object], namespace: Mapping[str, Any]) -> tuple[list[ParameterRow], Graph]:
+    for name, value in objects.items():
+        if not isinstance(value, nn.Module | torch.optim.Optimizer | Tensor):
+            raise TypeError(
+                f"`{name}` is of type {type(value).__name__}, not a model, an optimizer or a tensor"
+            )
+    described: tuple[list[ParameterRow], Graph] = internals.unobserved(_inspect, objects, namespace)
+    return described
+
+
+def _inspect(objects: Mapping[str, Any], namespace: Mapping[str, Any]) -> tuple[list[ParameterRow], Graph]:
+    registry = Registry(Sites(Host()), namespace)
+    found = [*objects.items(), *naming.variables([namespace])]
+    registry.survey(found)
+    holders: dict[int, str] = {}
+    for name, value in reversed(found):
+        if isinstance(value, torch.optim.Optimizer):
+            holders.update((id(tensor), name) for group in value.param_groups for tensor in group["params"])
+    shown: dict[Leaf, None] = {}
+    for name, value in objects.items():
+        for position, tensor in enumerate(_leaves(name, value)):
+            leaf = registry.leaf(tensor)
+            leaf.name = leaf.name or (name if tensor is value else f"{name}[{position}]")
+            shown[leaf] = None
+    rows = [_row(leaf, holders) for leaf in shown]
+    return rows, _graph(
+        {name: value for name, value in objects.items() if isinstance(value, Tensor)}, registry
+    )
+
+
+def _leaves(name: str, value: Any) -> list[Tensor]:
+    if isinstance(value, Tensor):
+        return probes.walk([value])[1] or [value]
+    if isinstance(value, nn.Module):
+        return [
+            m.value for m in naming.members(name, value) if isinstance(m.value, Tensor) and m.value.is_leaf
+        ]
+    return [tensor for group in value.param_groups for tensor in group["params"]]
+
+
+def _row(leaf: Leaf, holders: dict[int, str]) -> ParameterRow:
+    describe(leaf)
+    gradient = None if leaf.tensor is None else leaf.tensor.grad
+    norm = None if gradient is None else measure.careful_norm(gradient)
+    holder = holders.get(id(leaf.tensor))
+    state = gradient_state(norm)
+    return ParameterRow(
+        leaf.name, leaf.shape, leaf.dtype, leaf.requires_grad, None, state, norm, holder, None
+    )
+
+
+def _graph(tensors: dict[str, Tensor], registry: Registry) -> Graph:
+    nodes: list[GraphNode] = []
+    ids: dict[Any, int] = {}
+
+    def add(key: Any, kind: Any, label: str, tensor: Tensor | None = None, **details: Any) -> int:
+        if key not in ids:
+            ids[key] = len(nodes)
+            node = GraphNode(len(nodes), kind, label, requires_grad=True, **details)
+            if tensor is not None:
+                shape, dtype = tuple(tensor.shape), dtype_name(tensor.dtype)
+                node = replace(node, shape=shape, dtype=dtype, requires_grad=tensor.requires_grad)
+            nodes.append(node)
+        return ids[key]
+
+    def add_function(function: Any) -> int:
+        if type(function).__name__ != "AccumulateGrad":
+            return add(
+                function, "op", probes.op_name(type(function).__name__), grad_fn=type(function).__name__
+            )
+        leaf = registry.leaf(function.variable)
+        return add(
+            function, "parameter", leaf.name, leaf.tensor, module=leaf.module.name if leaf.module else ""
+        )
+
+    for name, tensor in tensors.items():
+        grad_fn = tensor.grad_fn
+        add(grad_fn or name, "loss", name, tensor, grad_fn=grad_fn and type(grad_fn).__name__)
+    pairs = {
+        (add_function(source), add_function(function)): None
+        for function in probes.walk(tensors.values())[0]
+        for source, _ in function.next_functions
+        if source is not None
+    }
+    return Graph(tuple(nodes), tuple(GraphEdge(*pair) for pair in pairs))

@@ -1,0 +1,181 @@
+"""Every private torch API that capture relies on, so that a torch upgrade has one file to check."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils._device import DeviceContext
+from torch.utils._python_dispatch import _disable_current_modes
+
+_C: Any = torch._C
+
+ENGINE_ENTRY = (torch.autograd, "_engine_run_backward")
+GRAD_SWITCH = (_C, "_set_grad_enabled")
+INFERENCE_SWITCH = (_C, "_InferenceMode")
+MODULE_CALL = torch.nn.Module._call_impl.__code__
+MODE_DISPATCH = torch.overrides.handle_torch_function.__code__
+MODE_POPPER = torch.overrides._pop_mode_temporarily.__wrapped__.__code__  # type: ignore[attr-defined]
+
+no_torch_function = _C.DisableTorchFunction
+next_sequence_number = _C._autograd._get_sequence_nr
+foreach_norm = torch._foreach_norm
+_set_grad_enabled = _C._set_grad_enabled
+_graph_task = _C._current_graph_task_id
+_transform = _C._functorch.peek_interpreter_stack
+_is_wrapped = _C._functorch.is_functorch_wrapped_tensor
+_is_batched = _C._functorch.is_legacy_batchedtensor
+_PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
+_DISPATCH_MODES_THAT_TRACE = (_C._TorchDispatchModeKey.FAKE, _C._TorchDispatchModeKey.PROXY)
+
+
+def compiler_entry() -> tuple[Any, str]:
+    """The function that turns torch.compile's frame evaluation on and off around a compiled call."""
+    return importlib.import_module("torch._dynamo.eval_frame"), "_maybe_set_eval_frame"
+
+
+def in_backward() -> bool:
+    return bool(_graph_task() != -1)
+
+
+def is_symbolic() -> bool:
+    """Whether tensors here are stand-ins: inside torch.func, jit.trace, make_fx or export."""
+    if _transform() is not None or _C._is_tracing():
+        return True
+    return bool(_C._len_torch_dispatch_stack()) and any(
+        _C._get_dispatch_mode(key) is not None for key in _DISPATCH_MODES_THAT_TRACE
+    )
+
+
+def is_transformed(tensor: torch.Tensor) -> bool:
+    return bool(_is_wrapped(tensor))
+
+
+def version(tensor: torch.Tensor) -> int:
+    try:
+        return tensor._version
+    except RuntimeError:  # inference tensors keep no count
+        return 0
+
+
+def sequence_number(grad_fn: Any) -> int:
+    return int(grad_fn._sequence_nr())
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """False for subclasses that run their own code for every op, such as DTensor."""
+    return type(tensor).__torch_dispatch__ is _PLAIN_DISPATCH
+
+
+def local_values(tensor: torch.Tensor) -> torch.Tensor | None:
+    """This process's numbers as a dense, ordinary tensor; None where there are none to read."""
+    if not is_plain(tensor):
+        local = getattr(tensor, "_local_tensor", None)
+        return None if local is None else local_values(local)
+    if tensor.layout is not torch.strided:
+        if tensor.is_sparse:
+            return tensor.coalesce()._values()
+        return tensor.to_dense() if tensor.is_mkldnn else tensor.values()
+    unreadable = tensor.is_meta or tensor.is_nested or tensor.is_quantized or _is_batched(tensor)
+    return None if unreadable else tensor
+
+
+def is_sharded(tensor: torch.Tensor) -> bool:
+    return any(not placement.is_replicate() for placement in getattr(tensor, "placements", ()))
+
+
+def loss_scale(scaler: Any) -> torch.Tensor | None:
+    scale: torch.Tensor | None = scaler._scale if scaler.is_enabled() else None
+    return scale
+
+
+def own_tensors(module: torch.nn.Module) -> dict[str, Any]:
+    return module._parameters
+
+
+def children(module: torch.nn.Module) -> dict[str, Any]:
+    return module._modules
+
+
+def saved_values(grad_fn: Any) -> Iterator[tuple[str, torch.Tensor | RuntimeError]]:
+    """What a node kept for backward, or the error that reading it raises."""
+    if isinstance(grad_fn, torch.autograd.function.BackwardCFunction):
+        names = {"saved_tensors": "_raw_saved_tensors"}
+    else:
+        names = {raw.removeprefix("_raw"): raw for raw in dir(grad_fn) if raw.startswith("_raw_saved_")}
+    for name, raw_name in names.items():
+        try:
+            raw = getattr(grad_fn, raw_name)
+            # Unpacking through a hook would run the user's code, such as a checkpoint's recomputation.
+            if any(getattr(item, "unpack_hook", None) for item in (raw if type(raw) is tuple else (raw,))):
+                continue
+            saved = getattr(grad_fn, name)
+        except RuntimeError as error:
+            yield name, error
+            continue
+        for item in saved if type(saved) is tuple else (saved,):
+            if item is not None:
+                yield name, item
+
+
+def place_mode(mode: object, *, present: bool) -> None:
+    """Add or remove a mode beneath the user's own, whose `__exit__` pops whatever is on top."""
+    stack = [_C._get_function_stack_at(i) for i in range(_C._len_torch_function_stack())]
+    wanted = [other for other in stack if other is not mode]
+    if present:
+        # A device context insists on being at the very bottom.
+        wanted.insert(int(bool(wanted) and isinstance(wanted[0], DeviceContext)), mode)
+    if list(map(id, wanted)) == list(map(id, stack)):
+        return
+    try:
+        _replace_modes(wanted)
+    except KeyboardInterrupt:
+        _replace_modes(wanted)
+        raise
+
+
+def _replace_modes(modes: list[object]) -> None:
+    while _C._len_torch_function_stack():
+        _C._pop_torch_function_stack()
+    for mode in modes:
+        _C._push_on_torch_function_stack(mode)
+
+
+def is_only_mode(mode: object) -> bool:
+    return _C._len_torch_function_stack() == 1 and _C._get_function_stack_at(0) is mode
+
+
+def teach_torchscript(stand_in: object, builtin: str) -> None:
+    torch.jit._builtins._register_builtin(stand_in, builtin)
+
+
+def unobserved(action: Any, *args: Any) -> Any:
+    """Run our own tensor work where no autograd graph, mode or subclass of the user's can notice it."""
+    enabled = torch.is_grad_enabled()
+    hidden = _disable_current_modes() if _C._len_torch_dispatch_stack() else _NOTHING
+    with no_torch_function(), hidden:
+        try:
+            _set_grad_enabled(False)
+            return action(*args)
+        finally:
+            _set_grad_enabled(enabled)
+
+
+_NOTHING = contextlib.nullcontext()
+
+
+def remove_optimizer_hooks(hooks: tuple[object, ...]) -> None:
+    """By function, since an interrupt can lose a handle between registering a hook and keeping it."""
+    module = importlib.import_module("torch.optim.optimizer")
+    for registered in (module._global_optimizer_pre_hooks, module._global_optimizer_post_hooks):
+        for key in [key for key, hook in registered.items() if hook in hooks]:
+            del registered[key]
+
+
+def constant_exponent(grad_fn: Any) -> float | None:
+    exponent = grad_fn._saved_exponent if type(grad_fn).__name__ == "PowBackward0" else None
+    return exponent if isinstance(exponent, int | float) and math.isfinite(exponent) else None

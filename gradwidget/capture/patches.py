@@ -1,0 +1,68 @@
+"""Reversible changes to torch's attributes."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+_ABSENT = object()
+Listener = Callable[[Any, FrameType], None]
+
+
+class Patch:
+    """Applying or reverting twice is harmless, so that an interrupted attempt can be repeated."""
+
+    def __init__(self, owner: Any, name: str, replace: Callable[[Any], Any]) -> None:
+        self._owner, self._name = owner, name
+        self._own = vars(owner).get(name, _ABSENT)
+        self._replacement = replace(inspect.getattr_static(owner, name))
+
+    def apply(self) -> None:
+        if vars(self._owner).get(self._name, _ABSENT) is self._own:
+            setattr(self._owner, self._name, self._replacement)
+
+    def revert(self) -> None:
+        # If the user has patched over ours, theirs stays, and ours inside it passes calls through.
+        if vars(self._owner).get(self._name) is not self._replacement:
+            return
+        if self._own is _ABSENT:
+            delattr(self._owner, self._name)
+        else:
+            setattr(self._owner, self._name, self._own)
+
+
+class Tap:
+    """Reports each lookup of a method on an instance, then hands out the real method.
+
+    Unlike a wrapper, it is gone before the call starts. Lookups on the class give the original too,
+    so tensor subclasses, warnings and tracebacks see exactly what they would without it.
+    """
+
+    def __init__(self, original: Any, listener: Listener) -> None:
+        self._original, self._listener = original, listener
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is not None:
+            self._listener(instance, sys._getframe(1))
+        return self._original.__get__(instance, owner)
+
+
+class PropertyTap(Tap):
+    """A Tap for a property. Its getter runs inside ours, so it suits only getters that never warn."""
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        self._listener(instance, sys._getframe(1))
+        self._original.__set__(instance, value)
+
+    def __delete__(self, instance: Any) -> None:
+        self._original.__delete__(instance)
+
+
+def tap(owner: type, name: str, listener: Listener) -> Patch:
+    def replace(original: Any) -> Tap:
+        return (PropertyTap if inspect.isdatadescriptor(original) else Tap)(original, listener)
+
+    return Patch(owner, name, replace)

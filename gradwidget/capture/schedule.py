@@ -1,0 +1,77 @@
+"""Decides which iterations get the full trace."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
+
+FREE_SECONDS = 2.0
+"""Traced time that nobody would notice, whatever the model."""
+SHARE = 0.01
+"""The share of run time that is traced after that."""
+_ITERATIONS_AFTER_CHANGE = 3  # the rest of this one, and two whole updates to compare
+
+
+class Schedule:
+    def __init__(self, *, always: bool) -> None:
+        self._always = always
+        self._owed = _ITERATIONS_AFTER_CHANGE + 1
+        self.started = self._decided = time.perf_counter()
+        self._traced_seconds = 0.0
+
+    def something_changed(self, *, was_tracing: bool) -> None:
+        self._owed = max(self._owed, _ITERATIONS_AFTER_CHANGE)
+        if not was_tracing:
+            self._decided = time.perf_counter()
+
+    def trace_next(self, *, was_tracing: bool) -> bool:
+        now = time.perf_counter()
+        if was_tracing:
+            self._traced_seconds += now - self._decided
+            self._owed -= 1
+        self._decided = now
+        allowed = FREE_SECONDS + SHARE * (now - self.started)
+        if not was_tracing and self._traced_seconds < allowed:
+            self._owed = max(self._owed, 2)  # a stale gradient shows only in two updates in a row
+        return self._always or self._owed > 0 or self._traced_seconds < allowed
+
+
+class NewLineWatch:
+    """On Python 3.12 and later, reports the first run of each line, at no cost after that."""
+
+    def __init__(self, on_line: Callable[[CodeType], None]) -> None:
+        self._on_line = on_line
+        self._monitoring: Any = getattr(sys, "monitoring", None)
+        self._tool: int | None = None
+        self._watched: dict[int, CodeType] = {}
+
+    def start(self) -> None:
+        monitoring = self._monitoring
+        # Tools 3 and 4 are the ones that Python reserves for nobody.
+        free = [tool for tool in (3, 4) if monitoring and monitoring.get_tool(tool) is None]
+        if free:
+            self._tool = free[0]
+            monitoring.use_tool_id(self._tool, "gradwidget")
+            monitoring.register_callback(self._tool, monitoring.events.LINE, self._line)
+
+    def watch(self, code: CodeType) -> None:
+        if self._tool is not None and id(code) not in self._watched:
+            self._watched[id(code)] = code
+            self._monitoring.set_local_events(self._tool, code, self._monitoring.events.LINE)
+
+    def _line(self, code: CodeType, line: int) -> Any:
+        self._on_line(code)
+        return self._monitoring.DISABLE
+
+    def stop(self) -> None:
+        if self._tool is None:
+            return
+        for code in self._watched.values():
+            self._monitoring.set_local_events(self._tool, code, 0)
+        self._monitoring.register_callback(self._tool, self._monitoring.events.LINE, None)
+        self._monitoring.free_tool_id(self._tool)
+        self._tool = None
+        self._watched.clear()

@@ -1,0 +1,107 @@
+"""Remembers which line turned gradients off."""
+
+from __future__ import annotations
+
+from collections import deque
+from types import FrameType
+
+import torch
+
+from gradwidget.capture.sites import USER, Site, Sites, callers
+from gradwidget.recording import Place, Switch, SwitchKind
+
+_GRAD_MODE = torch.no_grad.__enter__.__code__.co_filename
+_DECORATOR = torch.no_grad()(lambda: None).__code__.co_filename
+_FUNCTION_APPLY = torch.autograd.Function.apply.__func__.__code__  # type: ignore[attr-defined]
+
+
+class Switches:
+    def __init__(self, sites: Sites) -> None:
+        self._sites = sites
+        self._known: dict[tuple[Site, Place, str], Switch] = {}
+        self._shadowed: deque[Switch | None] = deque(maxlen=64)
+        self.latest = None if torch.is_grad_enabled() else Switch("earlier", scoped=False)
+        self._seen_off = self.latest is not None
+
+    @property
+    def state(self) -> tuple[Switch | None, bool, int]:
+        return self.latest, self._seen_off, len(self._shadowed)
+
+    @state.setter
+    def state(self, state: tuple[Switch | None, bool, int]) -> None:
+        self.latest, self._seen_off, depth = state
+        while len(self._shadowed) > depth:
+            self._shadowed.pop()
+
+    def record(self, enabled: bool, frame: FrameType) -> bool:
+        """Note a change made from `frame`. True if it is a way of turning gradients off not seen before."""
+        self._seen_off = not enabled
+        outermost = frame
+        while outermost.f_back is not None and outermost.f_back.f_code.co_filename == _GRAD_MODE:
+            outermost = outermost.f_back
+        if outermost.f_code.co_name == "__exit__":
+            # Leaving `enable_grad` inside `no_grad` is no new switch: the outer one applies again.
+            if not enabled and self._shadowed:
+                self.latest = self._shadowed.pop()
+            return False
+        if enabled:
+            self._shadowed.append(self.latest)
+            return False
+        caller = outermost.f_back if outermost.f_code.co_filename == _GRAD_MODE else outermost
+        if caller is None:
+            return False
+        before = len(self._known)
+        self.latest = self._describe(outermost, caller)
+        return len(self._known) > before
+
+    def _describe(self, switch: FrameType, caller: FrameType) -> Switch:
+        decorated = None
+        if caller.f_code.co_filename == _DECORATOR:
+            decorated = getattr(caller.f_locals.get("func"), "__code__", None)
+        site, place = self._sites.site(caller), self._sites.place(caller)
+        name = decorated.co_name if decorated else ""
+        known = self._known.get((site, place, name))
+        if known is not None:
+            return known
+        manager = type(switch.f_locals.get("self")) if switch is not caller else None
+        kinds: dict[type | None, SwitchKind] = {
+            torch.no_grad: "no_grad",
+            torch.inference_mode: "inference_mode",
+        }
+        kind = kinds.get(manager, "set_grad_enabled")
+        where, scoped = place, True
+        if decorated is not None:
+            line = self._sites.location(decorated.co_filename, decorated.co_firstlineno)
+            namespace = caller.f_locals["func"].__globals__
+            if self._sites.kind_of(decorated.co_filename, namespace) == USER:
+                where = Place(self._sites.location(decorated.co_filename, decorated.co_firstlineno))
+            else:
+                where = Place(place.user, line, namespace.get("__name__", "").partition(".")[0], name)
+        else:
+            scoped = kind != "set_grad_enabled" or site.location.source.startswith("with ")
+            if self._sites.kind(caller) != USER and place.library is None:
+                where = Place(place.user, site.location, site.package, site.code.co_name)
+        known = self._known[site, place, name] = Switch(kind, where, name, scoped)
+        return known
+
+    def cause(self, frame: FrameType) -> Switch | None:
+        """Why gradients are off at `frame`. A custom Function turns them off unseen, from C++."""
+        return self.active() or self._enclosing_function(frame) or self.latest
+
+    @property
+    def _is_inference(self) -> bool:
+        """Inference mode also ends unseen, so its switch may be out of date."""
+        return self.latest is not None and self.latest.kind == "inference_mode"
+
+    def _enclosing_function(self, frame: FrameType) -> Switch | None:
+        for outer in callers(frame):
+            if outer.f_code is _FUNCTION_APPLY:
+                name = outer.f_locals["cls"].__name__
+                kind: SwitchKind = "checkpoint" if "checkpoint" in name.lower() else "function"
+                return Switch(kind, self._sites.place(outer), name)
+        return None
+
+    def active(self) -> Switch | None:
+        """What has gradients off right now, if the switch was made in plain sight."""
+        has_ended = self._is_inference and not torch.is_inference_mode_enabled()
+        return self.latest if self._seen_off and not has_ended else None

@@ -1,0 +1,273 @@
+"""Adds each torch call of a traced iteration to the shadow graph."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gradwidget.capture import calls, internals, measure
+from gradwidget.capture.incidents import Incidents, describe_value
+from gradwidget.capture.probes import is_risky
+from gradwidget.capture.registry import Registry
+from gradwidget.capture.roundtrip import RoundTrips
+from gradwidget.capture.shadow import Node, Shadow
+from gradwidget.capture.sites import PLUMBING, USER, Site, Sites
+from gradwidget.capture.switches import Switches
+from gradwidget.capture.tracked import TrackedModule
+from gradwidget.recording import Place, Switch, Value
+
+_ALWAYS_CHECKED_SIZE = 16_384
+_RANDOM_INDICES = ("randperm", "randint", "multinomial")
+
+
+@dataclass(slots=True)
+class Call:
+    name: str
+    args: tuple[Any, ...]
+    frame: FrameType
+    tensors: list[Tensor]
+    nodes: list[Node]
+    """A node for each tensor, then the exits that plain arguments came from."""
+    versions: list[int]
+    place: Place
+    site: Site | None
+    module: TrackedModule | None
+    switch: Switch | None
+    sequence_number: int
+
+
+class Tracer:
+    def __init__(
+        self, sites: Sites, registry: Registry, shadow: Shadow, switches: Switches, incidents: Incidents
+    ) -> None:
+        self._sites, self._registry, self._shadow = sites, registry, shadow
+        self._switches, self._incidents = switches, incidents
+        self._round_trips = RoundTrips(sites)
+        self.thorough = True
+        """Whether to check every result for NaN, however large."""
+        self.ops_seen = 0
+
+    def forget(self) -> None:
+        self._shadow.forget()
+        self._round_trips.forget()
+
+    def lines_seen(self) -> set[Site | None]:
+        return self._round_trips.tensor_sites
+
+    def node(self, tensor: Tensor, frame: FrameType, place: Place, module: nn.Module | None = None) -> Node:
+        node = self._shadow.current(tensor)
+        if node is not None:
+            return node
+        if isinstance(tensor, nn.Parameter) and self._registry.find_leaf(tensor) is None:
+            self._registry.stand_in(tensor, module)
+        node = self._shadow.adopt(tensor, place)
+        leaf = node.leaf
+        if leaf and leaf.created_at is place and module is not None and leaf.used_at is None:
+            leaf.created_in_forward = not isinstance(module, nn.modules.lazy.LazyModuleMixin)
+        is_old = leaf is not None and (leaf.index is not None or bool(leaf.name) or leaf.used_at is not None)
+        if self._round_trips and not node.parents and node.kind != "untraced" and not is_old:
+            exits, reentry = self._round_trips.behind_tensor(tensor, frame)
+            if exits:
+                node = self._shadow.adopt(tensor, Place(reentry) if reentry else place, tuple(exits))
+                node.reentry = reentry or place.user
+        elif node.parents and node.kind != "untraced" and node.switch is None:
+            node.place = self._round_trips.wrapped_at(frame) or node.place
+        return node
+
+    def begin(
+        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], frame: FrameType
+    ) -> Call | None:
+        if name in (".grad", ".is_leaf"):
+            tensors, values = [], []
+        else:
+            tensors, values = calls.operands(name, args, kwargs)
+        if any(map(internals.is_transformed, tensors)):
+            return None
+        place, site, module = self._sites.origin(frame)
+        note = None if module is None else self._registry.running(module, frame)
+        current = self._shadow.current
+        nodes = [current(tensor) or self.node(tensor, frame, place, module) for tensor in tensors]
+        if values and self._round_trips:
+            nodes += self._round_trips.behind_values(values, site, frame)
+        switch = None if torch.is_grad_enabled() else self._switches.cause(frame)
+        versions = list(map(internals.version, tensors))
+        sequence_number = internals.next_sequence_number()
+        return Call(name, args, frame, tensors, nodes, versions, place, site, note, switch, sequence_number)
+
+    def fail(self, call: Call, error: BaseException) -> None:
+        self._incidents.op_failed(error, call.place, call.tensors, call.nodes, call.frame)
+
+    def end(self, call: Call, result: Any) -> bool:
+        """Record the outcome of a call. True if it added to autograd's graph."""
+        name = call.name
+        if name == ".grad":
+            self._read_gradient(call, result)
+            return False
+        if name == ".is_leaf":
+            if not result and call.frame.f_code.co_name == "add_param_group":
+                self._incidents.suspect("non-leaf-optimized", call.place, self._value(call))
+            return False
+        if name == "data=":
+            self._replace_data(call)
+            return False
+        self.ops_seen += 1
+        parents = tuple(dict.fromkeys(call.nodes))
+        outputs = calls.results(result)
+        written = [
+            position
+            for position, tensor in enumerate(call.tensors)
+            if internals.version(tensor) != call.versions[position]
+        ]
+        for position in written:
+            self._write(call, position, parents)
+        if call.tensors and not written and call.tensors[0].requires_grad != call.nodes[0].flag:
+            self._flip(call)
+        live = False
+        for output in outputs:
+            if not any(output is tensor for tensor in call.tensors):
+                live |= self._output(call, output, parents).grad_fn is not None
+                self._note_use(call, parents)
+        if outputs:
+            self._round_trips.tensor_sites.add(call.site)
+        elif parents and parents[0].source is not None and _is_exit(name, result):
+            node = self._add(call, parents[:1], False)
+            node.kind, node.shape = "python", parents[0].shape
+            self._round_trips.left(node, result, call.site)
+            self._note_use(call, parents[:1])
+        return live
+
+    def _add(self, call: Call, parents: tuple[Node, ...], live: bool) -> Node:
+        node = self._shadow.add(call.name.strip(".="), "op", parents, live, call.place)
+        node.module, node.first_sequence_number = call.module, call.sequence_number
+        if call.switch is not None:
+            node.switch = call.switch
+        for parent in parents:
+            parent.used = True
+            if parent.grad_of is not None:
+                node.grad_of = parent.grad_of
+        return node
+
+    def _note_use(self, call: Call, parents: tuple[Node, ...]) -> None:
+        for parent in parents:
+            leaf = (parent.base or parent).leaf
+            if leaf is None or (leaf.used_by is not None and call.module is None):
+                continue
+            leaf.used_at, leaf.used_by = call.place, call.module
+            if not leaf.name and not leaf.fallback_name and call.module is not None:
+                slots = internals.own_tensors(call.module.ref()).items()  # type: ignore[arg-type]
+                key = next((key for key, value in slots if value is leaf.tensor), None)
+                leaf.fallback_name = f"{call.module.type}.{key}" if key else ""
+
+    def _output(self, call: Call, output: Tensor, parents: tuple[Node, ...]) -> Node:
+        grad_fn = output.grad_fn
+        if grad_fn is None and output.requires_grad and (call.switch is None or not call.tensors):
+            node = self._shadow.add_leaf(output, call.place, parents, call.name)
+            if node.leaf is not None:
+                node.leaf.created_at = call.place
+            return node
+        if call.name == "grad" and grad_fn is None:
+            parents = tuple(parent for parent in parents if parent.kind != "parameter") or parents
+        node = self._shadow.bind(output, self._add(call, parents, grad_fn is not None), grad_fn)
+        self._check(node, output, grad_fn)
+        if len(parents) > 1:
+            node.sequence_axes = calls.sequence_axes(call.name, call.args)
+            if node.grad_of is not None:
+                self._note_update(node)
+        if not node.live and node.shape and _draws_samples(call, parents):
+            node.samples = node.shape[0]
+        return node
+
+    def _check(self, node: Node, output: Tensor, grad_fn: Any) -> None:
+        """Keep enough to tell afterwards where a NaN began."""
+        is_view = node.memory is not None and node.memory.maker is not node and not node.memory.writes
+        if is_view or node.switch is not None or node.shape is None:
+            return
+        if self.thorough or output.numel() <= _ALWAYS_CHECKED_SIZE or (grad_fn and is_risky(grad_fn)):
+            node.total = internals.unobserved(measure.total, output)
+
+    def _write(self, call: Call, position: int, parents: tuple[Node, ...]) -> None:
+        tensor, old = call.tensors[position], call.nodes[position]
+        grad_fn = tensor.grad_fn if call.switch is None else None
+        if old.live and grad_fn is None:  # it keeps its place in the graph, with other values
+            parents = tuple(parent for parent in parents if parent is not old)
+        node = self._add(call, parents, grad_fn is not None)
+        if node.live or not (old.live or old.leaf or old.base):
+            self._shadow.bind(tensor, node, grad_fn)
+        self._note_use(call, tuple(parent for parent in parents if parent is not old))
+        memory = old.memory
+        if memory is not None:
+            memory.record(node.name, call.place, node.serial)
+            owner = memory.maker.source if memory.maker else None
+            if node.live or any(p.source is not None and p.source is not owner for p in parents):
+                memory.foreign_write = node
+        self._check(node, tensor, grad_fn)
+
+    def _replace_data(self, call: Call) -> None:
+        tensor, old, value = call.tensors[0], call.nodes[0], call.nodes[-1]
+        if value.source is not None and value.source is not (old.base or old).source:
+            write = self._add(call, (value,), False)
+            write.shape, write.dtype = value.shape, value.dtype
+            self._shadow.overwrite(tensor, old, write)
+        else:
+            self._shadow.bind(tensor, old)
+
+    def _flip(self, call: Call) -> None:
+        """`requires_grad` was switched on or off in place."""
+        tensor, old = call.tensors[0], call.nodes[0]
+        if old.live and old.leaf is None and old.base is None:
+            self._shadow.bind(tensor, self._add(call, (old,), False))
+            return
+        node = self._shadow.adopt(tensor, call.place)
+        node.name = "requires_grad_"
+        if node.leaf is not None and old.leaf is not None:
+            setattr(node.leaf, "unfrozen_at" if node.live else "frozen_at", call.place)
+
+    def _value(self, call: Call) -> Value:
+        tensor = call.args[0]
+        return describe_value(self.node(tensor, call.frame, call.place), tensor, self._registry, call.frame)
+
+    def _read_gradient(self, call: Call, gradient: Tensor | None) -> None:
+        tensor, reader = call.args[0], self._sites.kind(call.frame)
+        if gradient is not None:
+            leaf = self._registry.find_leaf(tensor)
+            if reader != PLUMBING:
+                self._incidents.gradient_reads += 1
+                if leaf is not None:
+                    leaf.grad_read = True
+            if leaf is not None and self._shadow.known(gradient) is None:
+                node = self._shadow.bind(gradient, self._shadow.add("grad", "input", (), False, call.place))
+                node.grad_of, node.live = leaf, False
+        elif reader == USER and self._shadow.clock:
+            if tensor.is_leaf:
+                self._incidents.missing_gradient(
+                    call.place, tensor, self.node(tensor, call.frame, call.place)
+                )
+            elif not tensor.retains_grad and not self._incidents.has("non-leaf-grad", call.place):
+                self._incidents.add("non-leaf-grad", call.place, value=self._value(call))
+
+    def _note_update(self, node: Node) -> None:
+        """A weight was combined with its own gradient into a new tensor: is that tensor ever used?"""
+        leaf = node.grad_of
+        is_weight = (parent.grad_of is None and parent.source is leaf for parent in node.parents)
+        if leaf is not None and node.name.strip("_") in ("sub", "add") and any(is_weight):
+            self._incidents.computed_update(node, leaf)
+
+
+def _is_exit(name: str, result: object) -> bool:
+    return name in ("item", "tolist", "__int__") or calls.is_plain_value(result)
+
+
+def _draws_samples(call: Call, parents: tuple[Node, ...]) -> bool:
+    """Whether the result's first axis is known to run over samples: collated, or picked at random."""
+    if call.name == "stack":
+        return call.place.package == "torch" and "collate" in call.place.function
+    if call.name != "__getitem__" or not isinstance(call.args[1], Tensor) or len(parents) != 2:
+        return False
+    index = parents[1]
+    while len(index.parents) == 1:
+        index = index.parents[0]
+    return index.name in _RANDOM_INDICES and call.args[1].ndim == 1

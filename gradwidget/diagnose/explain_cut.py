@@ -1,0 +1,173 @@
+"""Puts a cut into words: what the line does, and how to repair it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+from gradwidget.diagnose import sources
+from gradwidget.diagnose.evidence import Evidence
+from gradwidget.diagnose.flow import Cut, Flow, is_whole_numbers
+from gradwidget.diagnose.wording import expression, in_library, is_same_line, note_at, op_text, where
+from gradwidget.findings import Location, Note
+from gradwidget.recording import Op, Switch
+
+_STAY_IN_TORCH = (
+    "keep the value as a tensor all the way to the loss, using torch's own functions in place of Python, "
+    "`math`, NumPy or other libraries. Join several tensors with `torch.stack`, and convert only a copy for logging."
+)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    code: str
+    location: Location | None
+    label: str
+    fix: str
+    notes: tuple[Note, ...] = ()
+
+
+def explain(evidence: Evidence, flow: Flow, cut: Cut) -> Explanation:
+    op = flow.ops[cut.op]
+    route = [flow.ops[index] for index in cut.route]
+    if op.age and _is_hand_update(flow, cut):
+        told = Explanation(
+            "grad-disabled" if op.switch else "graph-cut",
+            where(op.place),
+            "makes a new tensor, which does not require grad",
+            "update the tensor in place under `torch.no_grad()`, as in `w -= rate * w.grad`, or call "
+            "`.requires_grad_()` on the new one.",
+        )
+    elif op.switch is not None and not any(step.name == "written to" for step in route[:2]):
+        told = explain_switch(evidence, op.switch)
+        if not is_same_line(told.location, op.place.user):
+            told = replace(told, notes=(*told.notes, *note_at("The history is lost at", op.place)))
+    else:
+        told = _explain_op(op, route)
+    forced = next((step for step in route[1:] if step.kind == "parameter"), None)
+    if forced is not None:
+        text = "Setting `requires_grad` only hides the error and reconnects nothing, so remove it at"
+        told = replace(told, notes=(*told.notes, *note_at(text, forced.place)))
+    return told
+
+
+def _is_hand_update(flow: Flow, cut: Cut) -> bool:
+    line = [
+        index for index in cut.route if is_same_line(flow.ops[index].place.user, flow.ops[cut.op].place.user)
+    ]
+    return any(flow.ops[i].kind == "input" and flow.ops[i].name == "grad" for i in flow.upstream(line))
+
+
+def _explain_op(op: Op, route: list[Op]) -> Explanation:
+    location, notes = where(op.place), in_library(op.place) if op.place.user else ()
+    name = op_text(op.name)
+    exit_at = next((i for i, step in enumerate(route) if step.kind == "python"), None)
+    if exit_at is not None and exit_at + 1 < len(route):
+        left, back = route[exit_at], route[exit_at + 1]
+        returned = back.reentry or back.place.user
+        if left.name == "__float__" and returned == left.place.user == location:
+            return _rewrapped(location, notes)
+        kind = {"item": "a Python number", "__float__": "a Python number", "tolist": "a Python list"}
+        label = (
+            f"takes the value out of torch as {kind.get(left.name, 'a NumPy array')}, which has no history"
+        )
+        if not is_same_line(left.place.user, location):
+            label = "drops the history"
+            notes += note_at("The value leaves torch at", left.place)
+        notes += note_at("It likely comes back, as a constant, at", returned)
+        return Explanation("graph-cut", location, label, _STAY_IN_TORCH, notes)
+    if op.name == "data=" or any(step.name == "written to" for step in route[:3]):
+        label = "copies the numbers into an existing tensor and leaves their history behind"
+        fix = (
+            "use the computed tensor itself instead of writing it into a weight: pass it to a function such as "
+            "`F.linear`, or run the module with `torch.func.functional_call(module, {name: tensor}, args)`."
+        )
+    elif is_whole_numbers(op):
+        label = (
+            f"{name} gives {'True or False' if op.dtype == 'bool' else 'whole numbers'}, which have no slope"
+        )
+        fix = (
+            "compute the loss from the scores or probabilities that come before this step, and keep the hard "
+            "decision for metrics. If the forward pass needs it, use `soft + (hard - soft).detach()`."
+        )
+    elif op.name == "grad":
+        label, fix = (
+            "returns the derivative as a constant",
+            "pass `create_graph=True` to `torch.autograd.grad`.",
+        )
+    elif op.kind == "parameter" and op.name == "new leaf":
+        label = "makes a new leaf, which starts with no history"
+        fix = "use the computed tensor as it is, without wrapping it in `nn.Parameter` or `Variable`."
+    elif op.name in ("tensor", "new_tensor", "as_tensor", "asarray", "new tensor"):
+        return _rewrapped(location, notes)
+    elif op.name in ("detach", "detach_", "data"):
+        label = f"{name} keeps the numbers and drops their history"
+        if op.name in expression(location) or not expression(location):
+            spelt = "`.data`" if op.name == "data" else f"`.{op.name}()`"
+            fix = f"remove {spelt} here. If you also need the plain value, detach a separate copy for that."
+        else:
+            label = f"calls {label}".replace(f"{name} keeps", f"{name}, which keeps")
+            fix = "use the original tensor or module here, not a detached copy of it."
+    else:
+        label = f"{name} has no gradient, so its result is a constant"
+        fix = "replace this step with a differentiable one."
+    return Explanation("graph-cut", location, label, fix, notes)
+
+
+def _rewrapped(location: Location | None, notes: tuple[Note, ...]) -> Explanation:
+    fix = "use the tensor as it is, or join several with `torch.stack` (once for each level of nesting)."
+    argument = re.fullmatch(r"[\w.]*[tT]ensor\((\w+)\)", expression(location))
+    if argument:
+        fix = f"use `torch.stack({argument[1]})` if `{argument[1]}` is a list of tensors, and otherwise use it as it is."
+    return Explanation(
+        "graph-cut", location, "copies the numbers and leaves their history behind", fix, notes
+    )
+
+
+def explain_switch(evidence: Evidence, switch: Switch) -> Explanation:
+    place, location = switch.place, where(switch.place)
+    notes = in_library(place) if place.user else ()
+    name = (
+        "`torch.set_grad_enabled(False)`" if switch.kind == "set_grad_enabled" else f"`torch.{switch.kind}()`"
+    )
+    code, label = "grad-disabled", "turns gradients off for everything inside"
+    if switch.kind == "earlier":
+        location = sources.switching_off(evidence.recording.sources)
+        label = "likely the cause: it turns gradients off until something turns them on again"
+        notes = (Note("Gradients were already off when this code started."),)
+        fix = "run `torch.set_grad_enabled(True)`, and use `with torch.no_grad():` around code that needs them off."
+    elif switch.kind == "checkpoint":
+        label = "reentrant checkpointing records nothing when none of its tensor inputs requires grad"
+        fix = "pass `use_reentrant=False` to `checkpoint`."
+        if place.package == "transformers":
+            fix = 'call `gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})`.'
+    elif switch.kind == "function":
+        code, label = (
+            "graph-cut",
+            f"`{switch.function}` tracks only the tensors that are passed to it directly",
+        )
+        fix = (
+            f"give `{switch.function}.apply` each tensor as its own argument, not inside a list or an object, "
+            "and return a gradient for each from `backward`."
+        )
+    elif place.package in ("lightning", "pytorch_lightning", "lightning_fabric"):
+        label = "Lightning runs validation, test and prediction with gradients off"
+        fix = "build the trainer with `Trainer(inference_mode=False)` and put the step under `with torch.enable_grad():`."
+    elif place.library is not None and "distributions" in place.library.file:
+        code, label = "graph-cut", "`sample` draws its values with gradients off"
+        fix = "use `rsample()` where the distribution has it; otherwise build the loss from `log_prob` of the sample."
+    elif place.library is not None:
+        label = f"`{place.function}` runs with gradients off"
+        fix = f"use `{place.function}` only for results that need no gradient, and call the model itself for those in the loss."
+    elif switch.function:
+        label = f"turns gradients off for all of `{switch.function}` and whatever it calls"
+        fix = (
+            f"remove the decorator, or put the part that must train under `with torch.enable_grad():`, or compute "
+            f"it without going through `{switch.function}`."
+        )
+    elif not switch.scoped:
+        label = "turns gradients off, and nothing turned them on again"
+        fix = "use `with torch.no_grad():` instead, which restores them on every way out of the block."
+    else:
+        fix = f"move the computation that feeds the loss out of the {name} block. To keep weights fixed, call `.requires_grad_(False)` on them instead."
+    return Explanation(code, location, label, fix, notes)

@@ -1,0 +1,127 @@
+"""Chooses the passes worth showing, and joins them into the report's graph."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gradwidget.diagnose.evidence import Blame, Evidence
+from gradwidget.diagnose.flow import Flow
+from gradwidget.diagnose.wording import op_text, where
+from gradwidget.findings import Finding
+from gradwidget.recording import Op
+from gradwidget.result import NO_GRADIENT, Graph, GraphEdge, GraphNode
+
+_MAX_LOSSES = 4
+_CUT_CODES = ("graph-cut", "grad-disabled")
+
+
+def _chosen(evidence: Evidence, blames: list[Blame]) -> list[Flow]:
+    """The graphs that findings are about, and one for each other backward line."""
+    by_line: dict[object, Flow] = {}
+    blamed = [blame.flow for blame in blames if blame.flow is not None and blame.finding.severity != "info"]
+    others = sorted(
+        evidence.completed or evidence.flows,
+        key=lambda flow: (not flow.graph.probed, flow.graph.first_iteration),
+    )
+    for flow in (*blamed, *others):
+        by_line.setdefault(flow.graph.place, flow)
+    return list(by_line.values())[:_MAX_LOSSES]
+
+
+def _reason(op: Op) -> str:
+    if op.switch is None:
+        return op_text(op.name).strip("`")
+    return {"earlier": "grad off", "set_grad_enabled": "grad off", "function": op.switch.function}.get(
+        op.switch.kind, op.switch.kind
+    )
+
+
+def build_graph(evidence: Evidence, blames: list[Blame], listed: list[int]) -> tuple[Graph, list[Finding]]:
+    """The graph, and the findings with their nodes filled in. `listed` are the parameters with a row."""
+    nodes: list[GraphNode] = []
+    edges: dict[tuple[int, int], GraphEdge] = {}
+    parameter_nodes: dict[int, int] = {}
+    ids_of: dict[Flow, list[int]] = {}
+    has_row = set(listed)
+    flows = _chosen(evidence, blames)
+    for flow in flows:
+        faulty = {op for b in blames if b.flow is flow and b.finding.code in _CUT_CODES for op in b.ops}
+        row = evidence.row_of(flow.graph.first_iteration)
+        ids = ids_of[flow] = []
+        for index, op in enumerate(flow.ops):
+            is_shared = op.parameter in has_row and not op.parents and index not in flow.graph.roots
+            if is_shared and op.parameter in parameter_nodes:
+                ids.append(parameter_nodes[op.parameter])
+                continue
+            ids.append(len(nodes))
+            node = _op_node(evidence, op, len(nodes))
+            if op.parameter is not None and op.parameter in has_row:
+                node = replace(
+                    _parameter_node(evidence, op.parameter, len(nodes), row),
+                    requires_grad=op.live,
+                    location=node.location if op.parents else None,
+                )
+                parameter_nodes.setdefault(op.parameter, node.id)
+            nodes.append(replace(node, kind="loss") if index in flow.graph.roots else node)
+            for parent in op.parents:
+                is_cut = flow.is_cut(parent, index)
+                edge = GraphEdge(
+                    ids[parent], node.id, is_cut, is_cut and index in faulty, _reason(op) if is_cut else ""
+                )
+                edges[edge.source, edge.target] = edge
+    named = {name for blame in blames for name in blame.finding.parameters}
+    for index in listed if flows else ():
+        if index not in parameter_nodes and evidence.parameters[index].name in named:
+            nodes.append(_parameter_node(evidence, index, len(nodes), None))
+    findings = [
+        replace(blame.finding, nodes=tuple(ids_of[blame.flow][op] for op in blame.ops))
+        if blame.flow in ids_of
+        else blame.finding
+        for blame in blames
+    ]
+    types = {module.name: module.type for module in evidence.recording.modules}
+    partial = any(flow.graph.partial or not flow.graph.traced for flow in flows)
+    return Graph(tuple(nodes), tuple(edges.values()), types, partial), findings
+
+
+def _op_node(evidence: Evidence, op: Op, node_id: int) -> GraphNode:
+    module = evidence.module(op.module)
+    label = op.name.strip("_") if op.kind != "untraced" else f"untraced ({op.name})"
+    if op.kind == "input" and op.variable:
+        label = op.variable
+    kind = (
+        op.kind
+        if op.kind in ("input", "python")
+        else "input"
+        if op.kind == "parameter" and not op.parents
+        else "op"
+    )
+    location = op.reentry or where(op.place)
+    return GraphNode(
+        node_id,
+        kind,
+        label,
+        module.name if module else "",
+        op.shape,
+        op.dtype,
+        op.live,
+        op.grad_fn,
+        op.grad_norm,
+        location,
+    )  # type: ignore[arg-type]
+
+
+def _parameter_node(evidence: Evidence, index: int, node_id: int, row: int | None) -> GraphNode:
+    parameter = evidence.parameters[index]
+    module = evidence.module(parameter.module)
+    norm = NO_GRADIENT if row is None else float(evidence.values[row, index])
+    return GraphNode(
+        node_id,
+        "parameter",
+        parameter.name,
+        module.name if module else "",
+        parameter.shape,
+        parameter.dtype,
+        parameter.requires_grad,
+        grad_norm=None if norm == NO_GRADIENT else norm,
+    )

@@ -1,0 +1,70 @@
+"""non-leaf: the tensor being trained is a computed copy, so its `.grad` stays empty."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradwidget.diagnose import sources
+from gradwidget.diagnose.evidence import Blame, Evidence
+from gradwidget.diagnose.wording import note_at, op_text, where
+from gradwidget.findings import Finding
+
+_MAKE_A_LEAF = (
+    "finish computing it first and mark it last, as in `(...).detach().requires_grad_()`; update it in place "
+    "under `torch.no_grad()`."
+)
+
+
+def gradient_of_non_leaf(evidence: Evidence) -> Iterator[Blame]:
+    for incident in evidence.incidents("non-leaf-grad", "non-leaf-optimized"):
+        value = incident.value
+        if value is None:
+            continue
+        name = f"`{value.name}`" if value.name else "this tensor"
+        location = where(value.made_at) or sources.assignment(evidence.recording.sources, value.name)
+        maker = f"{op_text(value.made_by)} computes" if value.made_by else "likely the cause: it computes"
+        if incident.kind == "non-leaf-optimized":
+            consequence, fix, seen = (
+                "an optimizer cannot train it",
+                _MAKE_A_LEAF,
+                "The optimizer refuses it at",
+            )
+        else:
+            consequence, seen = "its `.grad` stays None", "Its `.grad` is read at"
+            fix = f"to train it, {_MAKE_A_LEAF} To only look at its gradient, call `.retain_grad()` before backward."
+        finding = Finding(
+            "non-leaf",
+            "error" if incident.fatal else "warning",
+            f"{name} is computed from another tensor, so it is not a leaf and {consequence}",
+            fix,
+            location or where(incident.place),
+            (value.name,) if value.name else (),
+            f"{maker} a new tensor; gradients go on to the one that it came from" if location else "",
+            note_at(seen, incident.place) if location else (),
+            incident.iteration,
+        )
+        evidence.explained.update(
+            i for i, p in enumerate(evidence.parameters) if p.copied_to == value.name != ""
+        )
+        yield Blame(finding, fatal=incident.fatal)
+
+
+def converted_parameter(evidence: Evidence) -> Iterator[Blame]:
+    """A module keeps a computed copy of a leaf that nothing else holds."""
+    raised = any(incident.fatal for incident in evidence.incidents("freed"))
+    for index, parameter in enumerate(evidence.parameters):
+        is_orphan = parameter.copied_to and parameter.is_weight and not parameter.optimizers
+        if not is_orphan or index in evidence.explained | evidence.differentiated:
+            continue
+        if parameter.received and not parameter.changed and parameter.incarnations == 1 and evidence.stepping:
+            evidence.explained.add(index)
+            finding = Finding(
+                "non-leaf",
+                "error",
+                f"`{parameter.name}` is a computed copy of a parameter, so no optimizer holds it and it never trains",
+                "convert or scale the values first and wrap them last: `nn.Parameter(values.to(...))`.",
+                sources.assignment(evidence.recording.sources, parameter.name),
+                (parameter.name,),
+                "likely the cause: the result is a plain tensor, which `parameters()` leaves out",
+            )
+            yield Blame(finding, fatal=raised)

@@ -1,0 +1,241 @@
+"""nonfinite-gradient, exploding-gradient and vanishing-gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gradwidget.diagnose.evidence import Blame, Evidence
+from gradwidget.diagnose.flow import Flow
+from gradwidget.diagnose.ownership import built_at
+from gradwidget.diagnose.wording import (
+    TRACE_ALL,
+    count,
+    in_library,
+    note_at,
+    op_text,
+    seen_at,
+    subject,
+    where,
+)
+from gradwidget.findings import Finding, Note, Severity
+from gradwidget.recording import Blowup
+
+_SCALER_PATIENCE = 12  # halvings; GradScaler starts at 2**16
+_GROWTH, _LOSS_GROWTH, _LARGE, _HUGE = 1e3, 10, 1e2, 1e7
+_COLLAPSE, _TINY, _DEEP = 1e-4, 1e-7, 4
+
+
+def _bad_rows(evidence: Evidence) -> list[int]:
+    return np.flatnonzero(~np.isfinite(evidence.totals)).tolist()  # type: ignore[no-any-return]
+
+
+def exploding_gradient(evidence: Evidence) -> Iterator[Blame]:
+    norms, totals = evidence.recording.norms, evidence.totals
+    rows = np.flatnonzero(np.isfinite(totals) & (totals > 0))
+    if not len(rows):
+        return
+    first, peak = rows[0], rows[np.argmax(totals[rows])]
+    overflowed = bool(np.any(~np.isfinite(totals[peak:]))) and not np.isfinite(totals[-1])
+    losses = np.abs(evidence.losses[np.isfinite(evidence.losses)])
+    late = losses[len(losses) // 2 :]
+    loss_grew = len(losses) > 1 and np.median(late) > _LOSS_GROWTH * losses[0]
+    has_grown = totals[peak] > max(_GROWTH * totals[first], _LARGE) and (overflowed or loss_grew)
+    is_stuck = len(losses) < 2 or losses[-1] > losses[0] / 2
+    is_huge = np.median(totals[rows]) > _HUGE and (overflowed or (is_stuck and len(rows) >= 3))
+    if not (has_grown or is_huge):
+        return
+    start, end = int(norms.iterations[first]), int(norms.iterations[peak])
+    message = f"the gradient norm grows from {totals[first]:.3g} in iteration {start:,} to {totals[peak]:.3g} in iteration {end:,}"
+    fix = "lower the learning rate, and scale the inputs and targets to about 1. `clip_grad_norm_` can limit the damage."
+    if not has_grown:
+        message = f"the gradient norm is {totals[first]:.3g} from the first iteration"
+        fix = "scale the inputs and targets to about 1, and initialise the weights smaller or add normalisation layers."
+    notes: tuple[Note, ...] = ()
+    if len(losses) > 1:
+        notes += (
+            Note(
+                f"The loss goes from {losses[0]:.3g} to {losses[-1]:.3g}{', and then overflows' if overflowed else ''}."
+            ),
+        )
+    optimizer = next(iter(evidence.stepping), None)
+    if optimizer is not None and (rate := optimizer.groups[0].highest_rate):
+        notes += note_at(f"The learning rate of {rate:.3g} is set at", built_at(evidence, optimizer))
+    largest = np.flatnonzero(evidence.values[peak] > totals[peak] / 100).tolist()
+    evidence.explained.update(range(len(evidence.parameters)))
+    location = where(optimizer.step_at if optimizer else evidence.backward_place)
+    label = "each step overshoots further" if has_grown and optimizer else ""
+    yield Blame(
+        Finding(
+            "exploding-gradient",
+            "error",
+            message + (", and then overflows" if overflowed else ""),
+            fix,
+            location,
+            evidence.names(largest),
+            label,
+            notes,
+            end,
+        )
+    )
+
+
+def nonfinite_gradient(evidence: Evidence) -> Iterator[Blame]:
+    recording, bad = evidence.recording, _bad_rows(evidence)
+    if not bad:
+        return
+    last = len(evidence.totals) - 1
+    streak = next((i for i in range(len(bad)) if bad[-1] - bad[i] == len(bad) - 1 - i), 0)
+    row = bad[streak] if bad[-1] == last else bad[0]
+    lasts = bad[-1] == last
+    if recording.scaled:
+        loss_is_broken = bool(recording.norms.has_loss[last]) and not np.isfinite(
+            recording.norms.losses[last]
+        )
+        if not lasts or (last - row + 1 < _SCALER_PATIENCE and not loss_is_broken):
+            return
+    indices = np.flatnonzero(~np.isfinite(evidence.values[row])).tolist()
+    if evidence.explained.issuperset(indices):
+        return
+    evidence.explained.update(indices)
+    iteration = int(recording.norms.iterations[row])
+    blowup = next((found for found in reversed(recording.blowups) if found.iteration <= iteration), None)
+    if blowup is not None and blowup.iteration < iteration - (len(bad) > 1):
+        blowup = None
+    value = "NaN" if np.isnan(evidence.values[row]).any() else "infinite"
+    message = f"the gradient of {subject(evidence, indices)} is {value} in iteration {iteration:,}"
+    severity: Severity = "error" if lasts else "warning" if len(bad) > len(evidence.totals) / 2 else "info"
+    place = evidence.backward_place_for(indices[0])
+    notes = seen_at(place, iteration) if blowup else ()
+    if not lasts:
+        notes += (
+            Note(f"This happened in {count(len(bad), 'iteration')}, and later gradients were finite again."),
+        )
+    if blowup is None or where(blowup.place) is None:
+        what = f"It began in {op_text(blowup.op)}. " if blowup and blowup.op else ""
+        fix = f"{what}Check the inputs with `torch.isfinite`, and lower the learning rate."
+        fix = fix if recording.traced_calls >= recording.backward_calls else f"{fix} {TRACE_ALL}"
+        yield Blame(
+            Finding(
+                "nonfinite-gradient",
+                severity,
+                message,
+                fix,
+                where(place),
+                evidence.names(indices),
+                notes=notes,
+                iteration=iteration,
+            )
+        )
+        return
+    label, fix = _explain_blowup(blowup)
+    if not blowup.certain:
+        label, notes = f"likely the cause: {label}", (*notes, Note(TRACE_ALL))
+    finding = Finding(
+        "nonfinite-gradient",
+        severity,
+        message,
+        fix,
+        where(blowup.place),
+        evidence.names(indices),
+        label,
+        (*in_library(blowup.place), *notes),
+        iteration,
+    )
+    for flow in sorted(evidence.flows, key=lambda flow: abs(flow.graph.first_iteration - iteration)):
+        ops = tuple(i for i, op in enumerate(flow.ops) if op.place == blowup.place and op.name == blowup.op)
+        if ops:
+            yield Blame(finding, flow, ops)
+            return
+    yield Blame(finding)
+
+
+def _explain_blowup(blowup: Blowup) -> tuple[str, str]:
+    name = op_text(blowup.op)
+    if blowup.stage == "input":
+        what = f"`{blowup.op}`" if blowup.op else "a tensor used here"
+        return (
+            f"{what} already holds {blowup.value}",
+            "find the bad values with `torch.isfinite`, and remove or fill them before they enter the model. If they are weights, build the model again.",
+        )
+    guard = "with `clamp` or by adding a small number such as `1e-6`"
+    if blowup.stage == "forward":
+        return f"{name} gives {blowup.value} from finite inputs", (
+            f"keep its input inside the range where it is defined, {guard}, or use a stable form such as "
+            "`log_softmax` or `logsumexp`. Masking the result afterwards does not protect the gradient."
+        )
+    return f"{name} has no finite slope at one of its inputs", (
+        f"keep its input away from that point, {guard}, inside the call. Masking the result afterwards, "
+        "as `torch.where` does, does not protect the gradient."
+    )
+
+
+def _layers(evidence: Evidence, flow: Flow) -> list[list[int]]:
+    """The parameters of each layer along the deepest path, from the input to the loss."""
+    best: list[tuple[int, int | None]] = []
+    own: list[list[int]] = []
+    for op in flow.ops:
+        parents = [flow.ops[parent] for parent in op.parents] if op.passes_gradient else []
+        own.append([p.parameter for p in parents if p.live and p.parameter is not None])
+        deepest = max(op.parents if parents else (), key=lambda parent: best[parent][0], default=None)
+        best.append((bool(own[-1]) + (0 if deepest is None else best[deepest][0]), deepest))
+    layers = []
+    index: int | None = flow.graph.roots[0]
+    while index is not None:
+        layers.append(own[index])
+        index = best[index][1]
+    return [layer for layer in reversed(layers) if layer]
+
+
+def vanishing_gradient(evidence: Evidence) -> Iterator[Blame]:
+    losses = evidence.losses
+    if not len(evidence.values) or (len(losses) > 1 and abs(np.median(losses[-3:])) < abs(losses[0]) / 2):
+        return
+    # The best that each parameter does lately, so that one poor batch counts for nothing.
+    recent = evidence.values[-max(2, len(evidence.values) // 4) :].max(axis=0)
+    for flow in evidence.completed[:4]:
+        layers = [
+            kept
+            for layer in _layers(evidence, flow)
+            if (kept := [i for i in layer if recent[i] > 0 and i not in evidence.explained])
+        ]
+        sizes = np.array([recent[layer].max() for layer in layers])
+        if len(layers) < _DEEP or not np.isfinite(sizes).all():
+            continue
+        top = sizes.max()
+        # A gradual fall sets this apart from a single small gate, such as LayerScale.
+        falls = int((sizes[1:] > 1.5 * sizes[:-1]).sum())
+        is_collapsing = sizes[0] < _COLLAPSE * top and falls >= _DEEP - 1
+        if not (is_collapsing or top < _TINY):
+            continue
+        faint = [
+            i
+            for layer, size in zip(layers, sizes, strict=True)
+            if size < 10 * _COLLAPSE * top or top < _TINY
+            for i in layer
+        ]
+        evidence.explained.update(faint)
+        first, last = (evidence.parameters[layer[0]] for layer in (layers[0], layers[int(sizes.argmax())]))
+        message = (
+            f"gradients fade with depth: {top:.2g} at `{last.name}`, but {sizes[0]:.2g} at `{first.name}`"
+        )
+        if not is_collapsing:
+            message = f"gradients are at most {top:.2g} in all {len(layers)} layers"
+        fix = (
+            "use activations that do not saturate (ReLU, GELU) with a matching initialisation such as "
+            "`kaiming_normal_`, or add normalisation layers or skip connections."
+        )
+        yield Blame(
+            Finding(
+                "vanishing-gradient",
+                "warning",
+                message,
+                fix,
+                where(first.used_at or flow.graph.place),
+                evidence.names(faint),
+                "the first layers barely learn",
+            ),
+            flow,
+        )
+        return

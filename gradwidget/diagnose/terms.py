@@ -1,0 +1,125 @@
+"""graph-cut and grad-disabled, for one dead term inside a loss that otherwise trains."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+
+from gradwidget.diagnose.cuts import blame_cuts
+from gradwidget.diagnose.evidence import Blame, Evidence
+from gradwidget.diagnose.flow import Cut, Flow, mask
+from gradwidget.diagnose.wording import note_at, seen_at, subject, where
+from gradwidget.findings import Finding
+from gradwidget.recording import Op
+
+# By autograd's own node types, so that every spelling of a sum counts.
+_ADDS = re.compile(r"(Add|Sub|Rsub|Stack|Cat)Backward\d")
+_SUBTRACTS = re.compile(r"(Sub|Rsub)Backward\d")
+_SCALES = re.compile(r"(Mul|Div)Backward\d")
+_LINEAR = re.compile(r"(Sum|Mean|Neg|View|Squeeze|Unsqueeze|Clone|ToCopy|Expand|Alias|UnsafeView)Backward\d")
+
+
+def _is_scalar(op: Op) -> bool:
+    return math.prod(op.shape or ()) == 1
+
+
+def _split_into_terms(flow: Flow, trained: int) -> tuple[set[int], list[tuple[int, int]]]:
+    """The sums that make up the loss, and each (sum, term) whose term sends no gradient to `trained`."""
+    spine: set[int] = set()
+    dead: list[tuple[int, int]] = []
+    pending = [root for root in flow.graph.roots if flow.reach[root] & trained]
+    while pending:
+        index = pending.pop()
+        if index in spine:
+            continue
+        spine.add(index)
+        op = flow.ops[index]
+        grad_fn = op.grad_fn or ""
+        training = [parent for parent in op.parents if flow.reach[parent] & trained]
+        others = [parent for parent in op.parents if parent not in training]
+        if _ADDS.fullmatch(grad_fn):
+            pending += training
+            dead += [(index, term) for term in others]
+        elif _LINEAR.fullmatch(grad_fn) or (
+            _SCALES.fullmatch(grad_fn) and len(training) == 1 and all(_is_scalar(flow.ops[i]) for i in others)
+        ):
+            pending += training
+    return spine, dead
+
+
+def _has_a_use(flow: Flow, total: int, cut: Cut, trained: int) -> bool:
+    """Whether the constant is part of a formula, and not a term that was meant to train."""
+    # It also enters the loss another way, like the maximum in a hand-written log-sum-exp.
+    for index in cut.route:
+        if any(child != total and flow.reach[child] & trained for child in flow.children[index]):
+            return True
+    # It is subtracted element by element from a like value, so it is a target or a baseline.
+    op = flow.ops[total]
+    is_difference = _SUBTRACTS.fullmatch(op.grad_fn or "") and not _is_scalar(op)
+    return bool(is_difference) and not cut.parameters & ~flow.reach[total]
+
+
+def _dead_terms(flow: Flow, trained: int) -> Iterator[tuple[int, list[Cut]]]:
+    spine, dead = _split_into_terms(flow, trained)
+    found = [
+        (total, [cut for cut in flow.cuts(trained, [term]) if not flow.ops[cut.op].age])
+        for total, term in dead
+    ]
+    # `soft + (hard - soft).detach()` adds constants on purpose, to change the value and keep the slope.
+    if any(
+        parent in spine for _, cuts in found for cut in cuts for parent in _value_sources(flow, cut, spine)
+    ):
+        return
+    for total, cuts in found:
+        cuts = [cut for cut in cuts if not _has_a_use(flow, total, cut, trained)]
+        if cuts:
+            yield total, cuts
+
+
+def _value_sources(flow: Flow, cut: Cut, spine: set[int]) -> list[int]:
+    """The cut's inputs and, through sums, theirs."""
+    found = [parent for parent in flow.ops[cut.op].parents if flow.ops[parent].kind != "parameter"]
+    for index in found:
+        if index not in spine and _ADDS.fullmatch(flow.ops[index].grad_fn or ""):
+            found += [parent for parent in flow.ops[index].parents if flow.ops[parent].kind != "parameter"]
+    return found
+
+
+def dead_term(evidence: Evidence) -> Iterator[Blame]:
+    def headline(code: str, indices: list[int]) -> str:
+        cause = "was computed with gradients off" if code == "grad-disabled" else "is a constant"
+        return f"a term added into the loss {cause}, so it has no effect on {subject(evidence, indices)}"
+
+    for flow in evidence.completed:
+        trained = mask(evidence.trained_by(flow))
+        if any(op.kind == "untraced" and not op.parents for op in flow.ops):
+            continue
+        for total, cuts in _dead_terms(flow, trained):
+            added = note_at("The term is added at", flow.ops[total].place)
+            best = [cut for cut in cuts if flow.cause(cut.op) == flow.cause(cuts[0].op)]
+            yield from blame_cuts(evidence, flow, best, headline, extra=added)
+        yield from _gradient_penalty(flow, trained)
+
+
+def _gradient_penalty(flow: Flow, trained: int) -> Iterator[Blame]:
+    for total, term in _split_into_terms(flow, trained)[1]:
+        reads = [
+            i for i in flow.upstream([term]) if flow.ops[i].kind == "input" and flow.ops[i].name == "grad"
+        ]
+        if reads and _is_scalar(flow.ops[term]) and not flow.ops[term].live:
+            iteration = flow.graph.first_iteration
+            finding = Finding(
+                "graph-cut",
+                "error",
+                "a term added into the loss is made from `.grad`, which is a constant, so it trains nothing",
+                "get this gradient from `torch.autograd.grad(output, input, create_graph=True)`.",
+                where(flow.ops[reads[0]].place),
+                label="holds plain numbers with no history",
+                notes=(
+                    *note_at("The term is added at", flow.ops[total].place),
+                    *seen_at(flow.graph.place, iteration),
+                ),
+                iteration=iteration,
+            )
+            yield Blame(finding, flow, (reads[0],))

@@ -1,0 +1,133 @@
+"""unused-parameter: a trainable parameter takes no part in the loss."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gradwidget.diagnose import sources
+from gradwidget.diagnose.evidence import Blame, Evidence
+from gradwidget.diagnose.flow import members
+from gradwidget.diagnose.wording import count, listing, note_at, subject, verb, where
+from gradwidget.findings import Finding, Note
+from gradwidget.recording import Module, Parameter
+
+# With random routing, a block can sit out this many iterations by chance alone.
+_ITERATIONS_TO_RULE_OUT_CHANCE = 20
+_ON_PURPOSE = "call `.requires_grad_(False)` on it if it is not needed"
+
+
+def unused_parameter(evidence: Evidence) -> Iterator[Blame]:
+    unreduced = next(iter(evidence.incidents("unreduced")), None)
+    idle = evidence.starved | {
+        index
+        for incident in evidence.incidents("missing-grad")
+        if (index := incident.value and incident.value.parameter) is not None
+        and evidence.parameters[index].requires_grad
+        and not evidence.parameters[index].received
+    }
+    if unreduced and len(evidence.values):
+        idle |= {
+            i
+            for i, p in enumerate(evidence.parameters)
+            if p.requires_grad and p.is_weight and not evidence.present[-1, i]
+        }
+    if not evidence.recording.backward_calls:
+        return
+    groups: dict[tuple[str, object], list[int]] = {}
+    for index in sorted(idle - evidence.explained):
+        groups.setdefault(_reason(evidence, evidence.parameters[index]), []).append(index)
+    for (reason, _), indices in groups.items():
+        evidence.explained.update(indices)
+        finding = _describe(evidence, reason, indices)
+        if unreduced:
+            text = (
+                "DistributedDataParallel waits for a gradient for every trainable parameter, and so raised at"
+            )
+            fix = f"{finding.fix} If it is skipped only sometimes, pass `find_unused_parameters=True` to DistributedDataParallel."
+            finding = replace(
+                finding, severity="error", fix=fix, notes=(*finding.notes, *note_at(text, unreduced.place))
+            )
+        elif any(incident.fatal for incident in evidence.incidents("missing-grad")):
+            finding = replace(finding, severity="error")
+        yield Blame(finding, fatal=unreduced is not None)
+
+
+def _reason(evidence: Evidence, parameter: Parameter) -> tuple[str, object]:
+    if parameter.used_at is not None:
+        return "discarded", parameter.used_at.user
+    if (bypassed := _bypassed(evidence, parameter)) is not None:
+        return "bypassed", bypassed[0].type
+    return "skipped", parameter.model
+
+
+def _bypassed(evidence: Evidence, parameter: Parameter) -> tuple[Module, Parameter] | None:
+    """The module around `parameter` that never ran, and the weight that was read from it directly."""
+    for module in evidence.idle_modules_around(parameter.name):
+        for other in evidence.parameters_in(module.name):
+            reader = evidence.module(other.used_by)
+            if reader is not None and not f"{reader.name}.".startswith(f"{module.name}."):
+                return module, other
+    return None
+
+
+def _describe(evidence: Evidence, reason: str, indices: list[int]) -> Finding:
+    recording, first = evidence.recording, evidence.parameters[indices[0]]
+    names, who = evidence.names(indices), subject(evidence, indices)
+    message = f"{who} {verb(names, 'takes', 'take')} no part in the loss, and got no gradient in {count(recording.iterations, 'iteration')}"
+    if reason == "bypassed" and (found := _bypassed(evidence, first)):
+        module, weight = found
+        reader = evidence.module(weight.used_by)
+        why = f"`forward` of `{module.name}` never ran: `{reader.name if reader else 'its parent'}` reads its `.{weight.name.rpartition('.')[2]}` directly."
+        fix = (
+            f"make `{module.type}.weight` return the adapted weight, as `torch.nn.utils.parametrize` does, "
+            "or adapt the whole parent layer instead."
+        )
+        label = "uses the weight without calling the module that wraps it"
+        return Finding(
+            "unused-parameter", "warning", message, fix, where(weight.used_at), names, label, (Note(why),)
+        )
+    same_look = "A layer that is left out on purpose, such as a spare head, looks the same at run time."
+    if reason == "discarded":
+        location, label = where(first.used_at), "its result never reaches the loss"
+        notes = (Note(same_look),)
+        fix = f"use this result on the way to the loss, or {_ON_PURPOSE}."
+    else:
+        owners = {
+            module.name: None
+            for i in indices
+            if (module := evidence.module(evidence.parameters[i].module)) and not module.ran
+        }
+        outermost = next(evidence.idle_modules_around(first.name), None)
+        location = sources.assignment(recording.sources, outermost.name if outermost else first.name)
+        label = "is defined here, but never used" if location else ""
+        never_ran = (Note(f"`forward` of {listing(owners)} never ran."),) if owners else ()
+        notes = (*never_ran, Note(same_look))
+        fix = f"use it in `forward` (look for a similar name used twice), or {_ON_PURPOSE}."
+    if recording.blind_spots & {"compiled", "threads"}:
+        notes = (
+            Note("Part of the forward pass could not be traced, so a cut there may be the cause."),
+            *notes,
+        )
+        label = ""
+    is_expected = _may_be_chance(evidence) or _is_library_spare(evidence, first)
+    return Finding(
+        "unused-parameter", "info" if is_expected else "warning", message, fix, location, names, label, notes
+    )
+
+
+def _may_be_chance(evidence: Evidence) -> bool:
+    routes: dict[object, set[tuple[int, ...]]] = {}
+    for flow in evidence.completed:
+        routes.setdefault(flow.graph.place, set()).add(tuple(members(flow.reached)))
+    varies = any(len(seen) > 1 for seen in routes.values())
+    return varies and evidence.recording.iterations < _ITERATIONS_TO_RULE_OUT_CHANCE
+
+
+def _is_library_spare(evidence: Evidence, parameter: Parameter) -> bool:
+    """A library's model, such as BERT with its pooler, often brings parts that a task does not use."""
+    around = evidence.modules_around(parameter.name)
+    in_use = [module for module in around if any(p.received for p in evidence.parameters_in(module.name))]
+    # An adapter is something that the user asked for, whoever wrote its class.
+    is_adapter = any(module.package == "peft" for module in around[len(in_use) :])
+    return bool(in_use) and in_use[-1].package not in ("", "torch") and not is_adapter

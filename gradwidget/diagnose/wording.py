@@ -1,0 +1,89 @@
+"""Phrases that the findings share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+
+from gradwidget.diagnose.evidence import Evidence
+from gradwidget.findings import Location, Note
+from gradwidget.recording import Op, Place
+
+TRACE_ALL = "This iteration was not traced. Run again with `--trace all` to get the exact line."
+_OPERATORS = {"gt": ">", "ge": ">=", "lt": "<", "le": "<=", "eq": "==", "ne": "!=", "getitem": "x[...]"}
+_OPERATORS |= {"setitem": "x[...] = ...", "data": ".data", "grad": "autograd.grad", "array": "NumPy"}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ss') else 's'}"
+
+
+def listing(names: Iterable[str], most: int = 3) -> str:
+    quoted = [f"`{name}`" for name in names]
+    if len(quoted) > most:
+        quoted[most - 1 :] = [f"{len(quoted) - most + 1:,} more"]
+    return f"{', '.join(quoted[:-1])} and {quoted[-1]}" if len(quoted) > 1 else "".join(quoted)
+
+
+def subject(evidence: Evidence, indices: Collection[int], *, adjective: str = "trainable") -> str:
+    """A few parameters by name, or many by the module that they share."""
+    names = evidence.names(indices)
+    shared = [part[0] for part in _common_parts(names)]
+    if len(names) <= 2 or not shared:
+        return listing(names)
+    module = ".".join(shared)
+    wanted = adjective == "trainable"
+    siblings = [
+        p for p in evidence.parameters if p.name.startswith(f"{module}.") and p.requires_grad == wanted
+    ]
+    noun = f"{adjective} parameters" if wanted else "parameters"
+    if len(siblings) <= len(names):
+        return f"all {len(names):,} {noun} of `{module}`"
+    return (
+        listing(names) if len(names) == 3 else f"{len(names):,} of the {len(siblings):,} {noun} of `{module}`"
+    )
+
+
+def _common_parts(names: tuple[str, ...]) -> Iterable[tuple[str, ...]]:
+    for parts in zip(*(name.split(".")[:-1] for name in names), strict=False):
+        if len(set(parts)) > 1:
+            return
+        yield parts
+
+
+def verb(indices: Collection[object], one: str, many: str) -> str:
+    return one if len(indices) == 1 else many
+
+
+def op_text(name: str) -> str:
+    bare = re.sub(r"^__(.*)__$", r"\1", name)
+    return f"`{_OPERATORS.get(bare, bare)}`"
+
+
+def seen_at(place: Place, iteration: int) -> tuple[Note, ...]:
+    return (Note(f"Seen in iteration {iteration:,}, at", place.user),) if place.user else ()
+
+
+def note_at(text: str, where: Place | Location | None) -> tuple[Note, ...]:
+    location = where.user if isinstance(where, Place) else where
+    return (Note(text, location),) if location else ()
+
+
+def in_library(place: Place) -> tuple[Note, ...]:
+    return note_at(f"It happens inside {place.package}, at", place.library)
+
+
+def where(place: Place | None) -> Location | None:
+    return None if place is None else place.user or place.library
+
+
+def expression(location: Location | None) -> str:
+    return location.source[slice(*location.columns)] if location and location.columns else ""
+
+
+def is_same_line(first: Location | None, second: Location | None) -> bool:
+    return first is not None and second is not None and (first.file, first.line) == (second.file, second.line)
+
+
+def value_name(op: Op) -> str:
+    return f"`{op.variable}`" if op.variable else "a tensor"

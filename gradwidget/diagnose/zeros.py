@@ -1,0 +1,171 @@
+"""zero-gradient: the graph is whole, but the gradient that comes through it is exactly zero."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gradwidget.diagnose.evidence import Blame, Evidence
+from gradwidget.diagnose.flow import Flow, mask, members
+from gradwidget.diagnose.wording import count, in_library, op_text, seen_at, subject, where
+from gradwidget.findings import Finding, Note, Severity
+
+# Layers that start at zero, as in LoRA or adaLN, open one after another over the first few updates.
+_UPDATES_TO_OPEN = 4
+_LASTING_ITERATIONS = 5
+_SOLVED = 1e-3  # of the first loss
+
+
+def _zero_since(evidence: Evidence, index: int) -> tuple[int, int] | None:
+    """The row from which the gradient stays zero, and how many zeros that makes."""
+    rows = np.flatnonzero(evidence.present[:, index])
+    nonzero = np.flatnonzero(evidence.values[rows, index] != 0)
+    start = nonzero[-1] + 1 if len(nonzero) else 0
+    zeros = len(rows) - start
+    is_lasting = start == 0 or zeros >= max(_LASTING_ITERATIONS, len(rows) / 2)
+    return (int(rows[start]), int(zeros)) if zeros and is_lasting else None
+
+
+def _origins(flow: Flow, dead: int) -> dict[int, int]:
+    """The ops that got a gradient and passed zero on, each with the dead parameters behind it."""
+    is_dry: list[bool] = []
+    for op in flow.ops:
+        if op.parameter is not None:
+            is_dry.append(bool(dead >> op.parameter & 1))
+        elif op.grad_norm is None:
+            is_dry.append(any(is_dry[parent] for parent in op.parents if flow.ops[parent].live))
+        else:
+            is_dry.append(op.grad_norm == 0)
+    origins = {}
+    for index in sorted(flow.connected, reverse=True):
+        op, behind = flow.ops[index], 0
+        for parent in op.parents if op.grad_norm and op.passes_gradient else ():
+            behind |= flow.reach[parent] & dead if is_dry[parent] else 0
+        if behind:
+            origins[index] = behind
+    return origins
+
+
+def zero_gradient(evidence: Evidence) -> Iterator[Blame]:
+    losses = evidence.losses
+    if not len(evidence.values) or not (evidence.values[-min(len(evidence.values), 64) :] == 0).any():
+        return
+    is_solved = len(losses) > 0 and abs(losses[-1]) <= _SOLVED * abs(losses[0])
+    since = {
+        index: found
+        for index, parameter in enumerate(evidence.parameters)
+        if index not in evidence.explained
+        and (index in evidence.stepped or not evidence.stepping)
+        and (found := _zero_since(evidence, index))
+        and not (is_solved and evidence.ever_nonzero[index])
+    }
+    waiting = mask(since)
+    for flow in sorted(evidence.flows, key=lambda flow: -flow.graph.last_iteration):
+        row = evidence.row_of(flow.graph.first_iteration)
+        if not flow.graph.probed or row is None:
+            continue
+        dead = mask(index for index in members(waiting) if evidence.values[row, index] == 0)
+        by_line: dict[object, list[tuple[int, int]]] = {}
+        for index, behind in _origins(flow, dead).items():
+            by_line.setdefault((flow.ops[index].place, flow.ops[index].name), []).append((index, behind))
+        for found in by_line.values():
+            indices = sorted({member for _, behind in found for member in members(behind & waiting)})
+            if indices:
+                waiting &= ~mask(indices)
+                evidence.explained.update(indices)
+                yield _blame(evidence, flow, [op for op, _ in found], indices, since)
+    if cancelled := members(waiting):
+        fix = "if this is a bias or an offset that the loss cannot depend on, leave it or remove it."
+        notes = (Note("No single op stops the gradient: its contributions cancel out."),)
+        is_all = not evidence.ever_nonzero.any()
+        severity: Severity = "warning" if is_all else "info"
+        fix = "check that the loss compares two different things." if is_all else fix
+        message = _headline(evidence, cancelled, since)
+        yield Blame(
+            Finding(
+                "zero-gradient",
+                severity,
+                message,
+                fix,
+                where(evidence.backward_place),
+                evidence.names(cancelled),
+                notes=notes,
+            )
+        )
+
+
+def _headline(evidence: Evidence, indices: list[int], since: dict[int, tuple[int, int]]) -> str:
+    row, zeros = since[indices[0]]
+    span = f"in all {zeros:,} iterations" if zeros > 1 else "in this iteration"
+    if evidence.ever_nonzero[indices[0]]:
+        span = f"from iteration {evidence.recording.norms.iterations[row]:,} on"
+    return f"the gradient of {subject(evidence, indices)} is exactly zero {span}"
+
+
+def _blame(
+    evidence: Evidence, flow: Flow, ops: list[int], indices: list[int], since: dict[int, tuple[int, int]]
+) -> Blame:
+    op = flow.ops[ops[0]]
+    name, dead = op_text(op.name), mask(indices)
+    dry = [parent for parent in op.parents if flow.reach[parent] & dead]
+    others = [flow.ops[parent] for parent in op.parents if parent not in dry]
+    zeros = since[indices[0]][1]
+    # Another factor of the same op is learning, so it may yet open the way.
+    may_open = any(other.live for other in others)
+    idle_steps = max((group.idle_steps for o in evidence.stepping for group in o.groups), default=0)
+    is_offset = (
+        may_open
+        and all(
+            flow.ops[parent].kind == "parameter" and len(flow.ops[parent].shape or ()) <= 1 for parent in dry
+        )
+        and len(indices) == len(ops)
+    )
+    severity: Severity = "error"
+    if is_offset or (may_open and zeros - idle_steps < _UPDATES_TO_OPEN):
+        severity = "info"
+    elif evidence.ever_nonzero[indices[0]] or zeros == 1:
+        severity = "warning"
+    if len(op.parents) > 1 and (len(dry) > 1 or may_open):
+        label = f"in {name}, each factor's gradient is multiplied by another factor, which is zero"
+        fix = "start at least one of the factors from random values; of two that are multiplied, only one may start at zero."
+        if severity == "info":
+            fix = f"nothing, if a layer starts at zero on purpose; run more than {count(zeros, 'iteration')} to be sure."
+        if is_offset:
+            label, fix = (
+                "its contributions cancel out",
+                "nothing is needed: the loss cannot depend on this offset.",
+            )
+    else:
+        label = f"{name} is flat for every value that it gets here, so it passes on a zero gradient"
+        fix = _flat_fix(op.grad_fn or "", op.shape or ())
+    iteration = flow.graph.first_iteration
+    notes = (*in_library(op.place), *seen_at(flow.graph.place, iteration))
+    finding = Finding(
+        "zero-gradient",
+        severity,
+        _headline(evidence, indices, since),
+        fix,
+        where(op.place),
+        evidence.names(indices),
+        label,
+        notes,
+        iteration,
+    )
+    return Blame(finding, flow, tuple(ops))
+
+
+def _flat_fix(grad_fn: str, shape: tuple[int, ...]) -> str:
+    if "oftmax" in grad_fn or ("NllLoss" in grad_fn):
+        return (
+            "softmax over a single value is always 1: check `dim`, and with one output use `sigmoid` or `BCEWithLogitsLoss`."
+            if 1 in shape or not shape
+            else "scale its inputs down, and check `dim`."
+        )
+    if grad_fn.startswith(("Round", "Floor", "Ceil", "Sign", "Trunc")):
+        return "leave this step out while training, or pass the gradient around it with `x + (step(x) - x).detach()`."
+    if grad_fn.startswith(("Relu", "Clamp", "Hardtanh", "Threshold")):
+        return "remove it, or use a function that keeps a slope, such as `softplus` or `leaky_relu`; a lower learning rate also keeps units alive."
+    if grad_fn.startswith(("Mul", "Mm", "Addmm", "Where", "MaskedFill")):
+        return "check the factor or mask that it is combined with: it is zero everywhere."
+    return "scale its inputs into the range where it has a slope, or replace it with a function that has one."

@@ -1,0 +1,276 @@
+"""What capture saw, as plain data. It is the only input of diagnosis, and is never saved."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gradwidget.findings import Location
+from gradwidget.options import Source
+from gradwidget.result import Ending, NormHistory
+
+OpKind = Literal["parameter", "input", "op", "python", "untraced"]
+SwitchKind = Literal["no_grad", "inference_mode", "set_grad_enabled", "function", "checkpoint", "earlier"]
+
+
+@dataclass(frozen=True)
+class Place:
+    """The user's innermost line, and the library line that did the work for it, if any."""
+
+    user: Location | None = None
+    library: Location | None = None
+    package: str = ""
+    function: str = ""
+    """The library function that `library` is in."""
+
+
+NOWHERE = Place()
+
+
+@dataclass(frozen=True)
+class Switch:
+    """Why gradients were off."""
+
+    kind: SwitchKind
+    place: Place = NOWHERE
+    function: str = ""
+    """The decorated function, or the custom autograd Function."""
+    scoped: bool = True
+    """False for a bare call, which lasts until another call undoes it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    """One value in the shadow graph, which unlike autograd's continues through values without grad."""
+
+    name: str
+    kind: OpKind
+    parents: tuple[int, ...]
+    live: bool
+    """Whether it requires grad."""
+    place: Place = NOWHERE
+    module: int | None = None
+    shape: tuple[int, ...] | None = None
+    dtype: str = ""
+    grad_fn: str | None = None
+    parameter: int | None = None
+    switch: Switch | None = None
+    age: int = 0
+    """How many backward passes ago it was computed."""
+    grad_norm: float | None = None
+    sequence_axes: tuple[int, int | None] | None = None
+    """For attention and recurrent layers: the sizes that they took as sequence length and as batch."""
+    samples: int | None = None
+    """For an op that drew a batch from a dataset: how many samples."""
+    spent_by: Place | None = None
+    """The backward call that freed its part of the graph."""
+    variable: str = ""
+    reentry: Location | None = None
+    """Where a value from outside torch became a tensor again."""
+
+    @property
+    def passes_gradient(self) -> bool:
+        return self.live and self.kind in ("op", "untraced")
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """The graph behind a backward call. Calls with the same graph share one."""
+
+    ops: tuple[Op, ...]
+    """Parents come before their children."""
+    roots: tuple[int, ...]
+    place: Place
+    first_iteration: int
+    last_iteration: int
+    count: int = 1
+    traced: bool = True
+    partial: bool = False
+    probed: bool = False
+    """Whether `grad_norm` was measured on every op."""
+    accumulates: bool = True
+    """True for `backward`, False for `autograd.grad`."""
+    targets: tuple[int, ...] = ()
+    """The ops that `autograd.grad` was asked about."""
+    received: frozenset[int] = frozenset()
+    """The parameters that got a gradient."""
+    stepped: frozenset[int] = frozenset()
+    """The optimizers that stepped right after it."""
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Module:
+    name: str
+    type: str
+    package: str
+    """The top-level package that defines its class; empty for the user's own."""
+    ran: bool
+    training: bool = True
+    stray_flag: bool = False
+    """`requires_grad = True` was set on the module itself, where it means nothing."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A module's parameter, or any other leaf tensor that requires grad."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    requires_grad: bool
+    is_weight: bool
+    """An nn.Parameter or a module's attribute, as against a bare tensor such as an input."""
+    model: str = ""
+    """The outermost module that holds it."""
+    module: int | None = None
+    optimizers: tuple[int, ...] = ()
+    received: int = 0
+    """How many times a gradient arrived in `.grad`."""
+    queried: bool = False
+    changed: bool | None = None
+    used_at: Place | None = None
+    used_by: int | None = None
+    """The module whose forward read it."""
+    created_at: Place | None = None
+    is_copy: bool = False
+    created_in_forward: bool = False
+    frozen_at: Place | None = None
+    unfrozen_at: Place | None = None
+    incarnations: int = 1
+    """How many tensors have taken turns in this role."""
+    hidden_in: str = ""
+    """The attribute that holds it where `Module.parameters()` does not look."""
+    copied_to: str = ""
+    """The name of a computed copy that stands in for it."""
+    trained_before: bool = False
+    grad_read: bool = False
+    stray_flag: str = ""
+    stale_updates: int = 0
+    leftover_from: Place | None = None
+    """Another loss's backward call, whose gradient was still there at this parameter's update."""
+    leftover_updates: int = 0
+    sharded: bool = False
+
+
+@dataclass(frozen=True)
+class Group:
+    """An optimizer's parameter group."""
+
+    parameters: tuple[int, ...]
+    rate: float | None
+    highest_rate: float | None
+    idle_steps: int
+    """How many of the latest steps in a row had a rate too small to move anything."""
+    scheduled: bool
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    name: str
+    type: str
+    groups: tuple[Group, ...]
+    steps: int = 0
+    created_at: Place | None = None
+    step_at: Place | None = None
+    uses_closure: bool = False
+    zeroed: bool = False
+    audited_steps: int = 0
+    emptied_steps: int = 0
+    """Audited steps that found all their gradients cleared."""
+    wasted_passes: int = 0
+    """Backward passes whose gradients were cleared before any step could use them."""
+    cleared_at: Place | None = None
+
+    @property
+    def parameters(self) -> tuple[int, ...]:
+        return tuple(index for group in self.groups for index in group.parameters)
+
+
+@dataclass(frozen=True)
+class Value:
+    """A single tensor that something went wrong with."""
+
+    name: str
+    made_by: str = ""
+    made_at: Place = NOWHERE
+    switch: Switch | None = None
+    parameter: int | None = None
+
+
+@dataclass(frozen=True)
+class Incident:
+    """Something that happened at one line."""
+
+    kind: Literal[
+        "no-history",  # backward on a value that does not require grad
+        "target-frozen",
+        "target-unused",
+        "overwritten",
+        "freed",
+        "unreduced",  # DistributedDataParallel missed some gradients
+        "leaf-write",
+        "view-write",
+        "inference-tensor",
+        "numpy-refused",
+        "non-leaf-grad",
+        "non-leaf-optimized",
+        "missing-grad",
+        "update-dropped",
+    ]
+    place: Place
+    iteration: int
+    fatal: bool = False
+    """Whether the run ended on it."""
+    pass_index: int | None = None
+    value: Value | None = None
+    reader: Value | None = None
+    """The op that needed an overwritten value."""
+    switch: Switch | None = None
+
+
+@dataclass(frozen=True)
+class Blowup:
+    """Where NaN or inf first appeared."""
+
+    iteration: int
+    op: str
+    place: Place
+    stage: Literal["input", "forward", "backward"]
+    value: Literal["NaN", "inf"]
+    certain: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    parameters: tuple[Parameter, ...] = ()
+    """`norms` has a column for each, in this order."""
+    modules: tuple[Module, ...] = ()
+    optimizers: tuple[Optimizer, ...] = ()
+    passes: tuple[Pass, ...] = ()
+    incidents: tuple[Incident, ...] = ()
+    blowups: tuple[Blowup, ...] = ()
+    norms: NormHistory = field(default_factory=NormHistory)
+    sources: tuple[Source, ...] = ()
+    """The user's cells and files, oldest first."""
+    ending: Ending = "running"
+    error: str = ""
+    error_at: Location | None = None
+    iterations: int = 0
+    backward_calls: int = 0
+    grad_calls: int = 0
+    traced_calls: int = 0
+    cleared_calls: int = 0
+    """Backward calls that found the previous call's gradients gone."""
+    manual_updates: int = 0
+    skipped_steps: int = 0
+    ops_seen: int = 0
+    seconds: float = 0.0
+    scaled: bool = False
+    """Whether a GradScaler was at work, so that some overflow is expected."""
+    packages: frozenset[str] = frozenset()
+    """The libraries that were on the stack at a backward call."""
+    blind_spots: frozenset[str] = frozenset()
+    fault: str = ""
+    rank: int | None = None
+    world_size: int = 1

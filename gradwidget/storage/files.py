@@ -1,0 +1,91 @@
+"""Reads and writes report files. Every refusal is one line that names the file and the cause."""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+import tempfile
+import uuid
+from pathlib import Path
+
+from gradwidget.result import Result
+from gradwidget.storage.schema import from_dict, to_dict
+
+MAX_FILE_BYTES = 400_000_000  # a full table of norms and the largest graph come to about half of this
+FilePath = str | os.PathLike[str]
+
+
+def check_target(path: FilePath) -> None:
+    """Raise now if saving to `path` would fail."""
+    target = Path(path)
+    if target.suffix.lower() not in (".json", ".html"):
+        raise ValueError(f"cannot save to {target}: the name must end in .json or .html")
+    if target.is_dir():
+        raise IsADirectoryError(f"cannot save to {target}: it is a folder")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save to {target}: the folder {target.parent} does not exist")
+    try:
+        tempfile.TemporaryFile(dir=target.parent).close()
+    except OSError as error:
+        raise type(error)(f"cannot save to {target}: {error.strerror}") from None
+
+
+def write_atomically(path: FilePath, text: str) -> None:
+    """Readers see the old file or the new one, never a part of it."""
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("x", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def save_result(result: Result, path: FilePath) -> None:
+    write_atomically(path, json.dumps(to_dict(result), allow_nan=False, separators=(",", ":")) + "\n")
+
+
+def load_result(path: FilePath) -> Result:
+    try:
+        return from_dict(_parse(_read(Path(path))))
+    except OSError as error:
+        raise type(error)(f"cannot open {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise ValueError(f"cannot open {path}: {error}") from None
+
+
+def _read(path: Path) -> bytes:
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise ValueError("it is a folder" if path.is_dir() else "it is not a regular file")
+    if status.st_size > MAX_FILE_BYTES:
+        raise ValueError(
+            f"it is too large: {status.st_size / 1e6:,.0f} MB, over the limit of {MAX_FILE_BYTES / 1e6:.0f} MB"
+        )
+    return path.read_bytes()
+
+
+def _parse(data: bytes) -> object:
+    start = data[:4096].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
+    if not start:
+        raise ValueError("it is empty")
+    if start.startswith(b"<"):
+        raise ValueError("it is an HTML page; only a report saved as .json can be opened")
+    if not start.startswith((b"{", b"[")):
+        raise ValueError("it is not JSON, so not a gradwidget report")
+    try:
+        return json.loads(data)  # given bytes, it accepts a byte order mark and UTF-16
+    except RecursionError:
+        raise ValueError("it is nested too deeply to be a gradwidget report") from None
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8 text") from None
+    except json.JSONDecodeError as error:
+        if error.msg.startswith("Unterminated") or len(error.doc.rstrip()) - error.pos < len("false"):
+            raise ValueError("it is truncated: the JSON ends too early") from None
+        raise ValueError(
+            f"it is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}"
+        ) from None

@@ -1,0 +1,135 @@
+"""Runs the recorder around a piece of the user's code, and turns what it saw into a report."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from types import FrameType, TracebackType
+from typing import Any
+
+from gradwidget.capture import inspection
+from gradwidget.capture.inspection import find_models
+from gradwidget.capture.recorder import Recorder
+from gradwidget.capture.relay import scrub_traceback
+from gradwidget.diagnose import diagnose
+from gradwidget.diagnose.wording import count
+from gradwidget.options import Host, Options, StopRun
+from gradwidget.report import Report
+from gradwidget.result import Ending, Graph, Result
+
+__all__ = ["Watch", "find_models", "inspect_objects", "scrub_traceback"]
+_SCRIPT = Host()
+
+
+class Watch:
+    def __init__(
+        self, options: Options, host: Host = _SCRIPT, on_iteration: Callable[[], None] | None = None
+    ) -> None:
+        self._options, self._host, self._on_iteration = options, host, on_iteration
+        self._recorder: Recorder | None = None
+        self._started = False
+        self._graph = Graph()
+        self.report = Report(Result(summary="The report is filled in when the `with` block ends."))
+
+    def __enter__(self) -> Report:
+        try:
+            self.start()
+            return self.report
+        except BaseException as error:
+            self.finish(error)
+            raise
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        try:
+            self.finish(error)
+        except KeyboardInterrupt:
+            self.finish(error)
+            raise
+        return isinstance(error, StopRun) and self._options.iterations is not None
+
+    @property
+    def iterations(self) -> int:
+        return self._recorder.training.iterations if self._recorder else self.report._result.iterations
+
+    @property
+    def revision(self) -> int:
+        """Goes up when a snapshot may say something new."""
+        return self._recorder.training.revision if self._recorder else 0
+
+    def paused(self) -> AbstractContextManager[None]:
+        return self._recorder.paused() if self._recorder else nullcontext()
+
+    def start(self) -> None:
+        if self._started:
+            raise RuntimeError(
+                "this watch() has already been used; call gradwidget.watch() again for a new one"
+            )
+        self._started = True
+        self._recorder = Recorder(self._options, self._host, self._on_iteration)
+        self._recorder.start(sys._getframe(1))
+
+    def snapshot(self) -> Result:
+        if self._recorder is None:
+            return self.report._result
+        result = diagnose(self._recorder.recording("running", None, None), self._options.ignore)
+        # The same object for the same graph lets the panel skip laying it out again.
+        self._graph = self._graph if result.graph == self._graph else result.graph
+        return replace(result, graph=self._graph)
+
+    def finish(self, error: BaseException | None) -> None:
+        recorder = self._recorder
+        if recorder is None:
+            return
+        recorder.stop(error)
+        if error is not None:
+            scrub_traceback(error)
+        fault = self._fill_report(recorder, error, sys._getframe(1))
+        self._recorder = self._on_iteration = None
+        self._host = _SCRIPT
+        if fault is not None and os.environ.get("GRADWIDGET_STRICT") == "1":
+            raise fault
+
+    def _fill_report(
+        self, recorder: Recorder, error: BaseException | None, frame: FrameType
+    ) -> Exception | None:
+        ending = _ending(error)
+        try:
+            self.report._result = diagnose(recorder.recording(ending, error, frame), self._options.ignore)
+        except Exception as fault:
+            caveat = f"The report could not be built because of a fault in gradwidget ({fault!r}). Your code ran unaffected."
+            self.report._result = Result(caveats=(caveat,), ending=ending, complete=False)
+            return recorder.fault or fault
+        return recorder.fault
+
+
+def _ending(error: BaseException | None) -> Ending:
+    if error is None or (isinstance(error, SystemExit) and not error.code):
+        return "finished"
+    if isinstance(error, StopRun):
+        return "stopped"
+    # Lightning turns an interrupt into SystemExit.
+    was_interrupted = KeyboardInterrupt in (type(error), type(error.__context__))
+    return "interrupted" if was_interrupted or isinstance(error, KeyboardInterrupt) else "raised"
+
+
+def inspect_objects(objects: Mapping[str, object], namespace: Mapping[str, Any] | None = None) -> Report:
+    """`namespace` supplies names for an optimizer's or a tensor's parameters, and the optimizers of a model."""
+    rows, graph = inspection.inspect(
+        objects, vars(sys.modules["__main__"]) if namespace is None else namespace
+    )
+    trainable = sum(row.requires_grad for row in rows)
+    with_gradient = sum(row.gradient != "none" for row in rows)
+    summary = f"Nothing was run. Of {count(len(rows), 'parameter')}, {trainable:,} require grad and {with_gradient:,} hold a gradient now."
+    detached = [node.label for node in graph.nodes if node.kind == "loss" and not node.requires_grad]
+    caveats = [
+        f"`{name}` has no gradient history. Put `%%gradcheck` on the cell that computes it to see why."
+        for name in detached
+    ]
+    return Report(
+        Result(
+            parameters=tuple(rows), graph=graph, summary=summary, caveats=tuple(caveats), ending="inspected"
+        )
+    )
