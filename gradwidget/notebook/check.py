@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import sys
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -91,5 +92,6 @@ class Check:
 
         # Before the traceback is shown, so that neither its reprs nor a `%pdb` session are recorded.
         with interrupt_held():
-            self._watch.finish(error)
+            # The kernel interrupts a cell that awaits by cancelling it.
+            self._watch.finish(KeyboardInterrupt() if isinstance(error, asyncio.CancelledError) else error)
             scrub_traceback(error)

@@ -104,7 +104,7 @@ class GradcheckMagics(Magics):
         elif not (objects := find_models(self.shell.user_ns)):
             raise UsageError(f"%gradcheck found no model in the notebook. {_CELL_HINT}")
         try:
-            result = inspect_objects(objects)._result
+            result = inspect_objects(objects, self.shell.user_ns)._result
         except TypeError as error:
             raise UsageError(str(error)) from None
         form = usable_form(self.shell, "live")

@@ -93,19 +93,6 @@ def test_the_line_magic_shows_a_panel(kernel):
     assert WIDGET_MIME in bundle and "net.weight" in bundle["text/plain"]
 
 
-@pytest.mark.parametrize("broken", ["__init__", "tick", "update"])
-def test_a_fault_in_the_panel_leaves_the_run_alone(kernel, broken):
-    kernel.run(
-        "import os, unittest.mock as mock\nos.environ['GRADWIDGET_STRICT'] = '0'\n"
-        f"mock.patch('gradwidget.render.panel.Panel.{broken}', side_effect=OSError('planted')).start()\n"
-        "mock.patch('gradwidget.notebook.pacing.TICK_SECONDS', 0).start()"
-    )
-    reply = kernel.run("%%gradcheck\nfor _ in range(3):\n    step()\nprint('trained')")
-    kernel.run("mock.patch.stopall()\nos.environ['GRADWIDGET_STRICT'] = '1'")
-    assert reply.status == "ok" and "trained" in reply.printed() and "OSError: planted" in reply.printed()
-    assert "3 iterations" in reply.printed() + "".join(bundle["text/plain"] for bundle in reply.bundles())
-
-
 def test_rerunning_a_cell_leaks_neither_widgets_nor_recordings(kernel):
     def census_after(reruns):
         replies = [kernel.run("%%gradcheck --out report\nstep()") for _ in range(reruns)]
@@ -124,6 +111,20 @@ def test_old_panels_give_way_to_their_saved_form(kernel):
 
 
 def test_unloading_closes_every_widget(kernel):
-    kernel.run("%%gradcheck\nstep()")
     kernel.run("%reload_ext gradwidget")
-    assert kernel.run(CENSUS).printed().split()[:3] == ["0", "0", "0"]
+    opened = kernel.run("%%gradcheck\nstep()").of_type("comm_open")
+    closed = kernel.run("%reload_ext gradwidget").of_type("comm_close")
+    assert {each["comm_id"] for each in opened} == {each["comm_id"] for each in closed} != set()
+
+
+@pytest.mark.parametrize("broken", ["__init__", "tick", "update"])
+def test_a_fault_in_the_panel_leaves_the_run_alone(kernel, broken):
+    kernel.run(
+        "import os, unittest.mock as mock\nos.environ['GRADWIDGET_STRICT'] = '0'\n"
+        f"mock.patch('gradwidget.render.panel.Panel.{broken}', side_effect=OSError('planted')).start()\n"
+        "mock.patch('gradwidget.notebook.pacing.TICK_SECONDS', 0).start()"
+    )
+    reply = kernel.run("%%gradcheck\nfor _ in range(3):\n    step()\nprint('trained')")
+    kernel.run("mock.patch.stopall()\nos.environ['GRADWIDGET_STRICT'] = '1'")
+    assert reply.status == "ok" and "trained" in reply.printed() and "OSError: planted" in reply.printed()
+    assert "3 iterations" in reply.printed() + "".join(bundle["text/plain"] for bundle in reply.bundles())
