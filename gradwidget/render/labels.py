@@ -30,6 +30,8 @@ def abbreviate(name: str, length: int) -> str:
     """Keeps what tells a dotted name from its neighbours: its end and, if there is room, its block number."""
     if len(name) <= length:
         return name
+    if "." not in name:
+        return name[: length - 1] + "…"
     block = _BLOCK.search(name)
     if block and len(name) - block.start() < length:
         return "…" + name[block.start() :]

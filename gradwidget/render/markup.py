@@ -15,6 +15,7 @@ from gradwidget.result import Result
 
 PLAIN_TABLE_ROWS = 40
 
+_UNBROKEN_LENGTH = 40
 _PLAIN_ACCENTS = {"error": "#e0531f", "warning": "#c28a00", "info": "#2f8ad0"}
 
 
@@ -27,7 +28,12 @@ def prose(text: str) -> str:
     pieces = escape(text).split("`")
     if len(pieces) % 2 == 0:
         pieces[-2:] = ["`".join(pieces[-2:])]
-    return "".join(f"<code>{piece}</code>" if index % 2 else piece for index, piece in enumerate(pieces))
+    return "".join(_code(piece) if index % 2 else piece for index, piece in enumerate(pieces))
+
+
+def _code(escaped: str) -> str:
+    """A long dotted name may wrap at its dots."""
+    return f"<code>{escaped.replace('.', '.<wbr>') if len(escaped) > _UNBROKEN_LENGTH else escaped}</code>"
 
 
 def page_verdict(result: Result) -> str:
@@ -82,7 +88,7 @@ def _plain_finding(finding: Finding) -> str:
 def _page_finding(finding: Finding, index: int) -> str:
     parts = [
         f'<h2><button class="headline" aria-pressed="false"><span class="tag">{finding.severity}</span> '
-        f'{prose(finding.message)}</button><span class="code">{escape(finding.code)}</span></h2>'
+        f'{prose(finding.message)} <span class="code">{escape(finding.code)}</span></button></h2>'
     ]
     if finding.location is not None:
         parts.append(_page_source(finding.location, finding.label))

@@ -15,8 +15,14 @@ def verdict_part(result: Result) -> Part:
     return {
         "html": markup.page_verdict(result),
         "findings": [{"parameters": finding.parameters} for finding in result.findings],
-        "tab": "graph" if result.graph.nodes or result.ending == "running" else "table",
+        "tab": _opening_tab(result),
     }
+
+
+def _opening_tab(result: Result) -> str:
+    if result.findings and result.findings[0].code in ("vanishing-gradient", "exploding-gradient"):
+        return "norms"
+    return "graph" if result.graph.nodes or result.ending == "running" else "table"
 
 
 def table_part(result: Result) -> Part:

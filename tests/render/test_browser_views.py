@@ -145,7 +145,7 @@ def test_it_fits_the_width_in_the_readers_theme(page, show, width, theme):
 def test_later_findings_unfold_when_picked(page, show):
     result = samples.cut()
     show(replace(result, findings=result.findings * 4))
-    expect(page.locator(".finding .fix:visible")).to_have_count(2)
+    expect(page.locator(".finding .fix:visible")).to_have_count(1)
     page.locator(".headline").last.click()
     expect(page.locator(".finding .fix").last).to_be_visible()
     expect(page.locator("#trail")).to_have_text("Finding 4: graph-cut")

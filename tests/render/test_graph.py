@@ -15,7 +15,7 @@ from gradwidget.render.graph.flow import Flow
 from gradwidget.render.graph.folding import Tree
 from gradwidget.render.graph.layout import lay_out
 from gradwidget.render.graph.scene import compose
-from gradwidget.result import Graph, Result
+from gradwidget.result import Graph, GraphNode, Result
 from tests import sample_results as samples
 from tests.sample_results import GraphBuilder
 
@@ -53,7 +53,7 @@ def scenes(result: Result):
     pending = [tree.root]
     while pending:
         fold = pending.pop()
-        yield compose(tree, Describer(tree, result), framing.inside(fold), fold.path)
+        yield compose(tree, Describer(tree, result), framing.inside(fold, tree), fold.path)
         pending += [child for child in fold.children if child.children]
 
 
@@ -105,7 +105,7 @@ def test_a_finding_opens_on_its_cut_with_both_sides_in_sight():
     assert tones[at + 1] == "fault"
     assert set(tones[at + 2 :]) == {"flow"}
     assert scene.boxes[-1].title == "loss"
-    assert lay_out(scene).height < 640
+    assert lay_out(scene).centres[[box.tone for box in scene.boxes].index("cut")][1] < 350
 
 
 def test_a_deliberate_cut_differs_from_a_faulty_one_by_more_than_colour():
@@ -169,3 +169,29 @@ def test_the_networkx_graph_marks_the_cut():
     assert cut == {"detached": True, "faulty": True, "reason": "detach"}
     assert digraph.nodes[source]["grad_fn"] == "AddBackward0"
     assert digraph.nodes[target]["location"] == result.findings[0].location
+
+
+def test_a_second_call_of_a_module_is_not_drawn_as_fed_by_the_first():
+    builder = GraphBuilder()
+    weight = builder.add("parameter", "critic.weight", module="critic")
+    for name in ("real", "fake"):
+        hidden = builder.add("op", "linear", builder.add("op", name), weight, module="critic")
+        for _ in range(10):
+            hidden = builder.add("op", "tanh", hidden, module="critic")
+        builder.add("loss", "mean", hidden)
+    scene = Atlas().opening(Result(graph=builder.graph()))
+    first, second = (index for index, box in enumerate(scene.boxes) if box.title == "critic")
+    assert (first, second, "flow") not in scene.links
+    assert "same weights" in scene.boxes[second].detail
+
+
+def test_an_unused_parameter_stands_apart_at_the_top():
+    healthy = samples.healthy()
+    unused = GraphNode(len(healthy.graph.nodes), "parameter", "model.spare", "model", requires_grad=True)
+    finding = Finding("unused-parameter", "warning", "unused", "", parameters=("model.spare",))
+    result = replace(
+        healthy, findings=(finding,), graph=replace(healthy.graph, nodes=(*healthy.graph.nodes, unused))
+    )
+    scene = Atlas().opening(result)
+    _, top = min(zip((y for _, y in lay_out(scene).centres), range(len(scene.boxes)), strict=True))
+    assert (scene.boxes[top].title, scene.boxes[top].detail) == ("model.spare", "no path to the loss")

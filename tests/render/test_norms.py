@@ -89,3 +89,8 @@ def test_the_first_findings_parameters_are_drawn_and_its_iteration_marked():
 
 def test_with_no_iteration_the_figure_says_why():
     assert "No backward pass" in norms_figure(Result(ending="raised")).layout.annotations[0].text
+
+
+def test_parameters_with_no_gradient_are_not_hidden_by_the_rest_of_their_layer():
+    first, second = layers.set_apart([layers.Layer("block", [0, 1, 2])], silent={1})
+    assert (first, second) == (layers.Layer("block (1 of 3)", [1]), layers.Layer("block", [0, 2]))

@@ -112,7 +112,7 @@ function outlinedBoxes() {
 function drawTrail() {
   const { part, path, id } = current();
   /** @type {HTMLButtonElement} */ (byId("back")).disabled = path.length < 2;
-  /** @type {HTMLButtonElement} */ (byId("overview")).disabled = id === "overview";
+  byId("overview").hidden = id === "overview";
   const here = Object.assign(document.createElement("b"), { textContent: part.views[id].title });
   const steps = path.slice(0, -1).map((step, index) => {
     return [button(part.views[step].title, () => go(path.slice(0, index + 1))), " › "];
@@ -169,7 +169,7 @@ function activate(box) {
 }
 
 /**
- * The boxes whose names pass the test, shortest name first and each name once.
+ * The boxes whose names pass the test, each name once: ops last, and short names first.
  * @param {(name: string) => boolean} matches
  */
 function findBoxes(matches) {
@@ -180,7 +180,9 @@ function findBoxes(matches) {
       if (name && !found.has(name) && matches(name)) found.set(name, { name, id, box });
     });
   }
-  return [...found.values()].sort((first, second) => first.name.length - second.name.length);
+  /** @param {{name: string}} match */
+  const rank = ({ name }) => name.length + (name.includes(" › ") ? 1000 : 0);
+  return [...found.values()].sort((first, second) => rank(first) - rank(second));
 }
 
 function listMatches() {

@@ -17,7 +17,7 @@ const TABS = Object.keys(VIEWS);
 const pinnedPlotly = document.getElementById("cdn");
 
 let openTab = "graph";
-let userChoseTab = false;
+let userTookOver = false;
 
 async function redraw() {
   const tab = openTab;
@@ -41,7 +41,6 @@ function showTab(tab) {
 
 /** @param {string} tab */
 function chooseTab(tab) {
-  userChoseTab = true;
   showTab(tab);
   byId(`tab-${tab}`).focus();
 }
@@ -66,6 +65,12 @@ TABS.forEach((tab, index) => {
   });
 });
 showTab(openTab);
+// A live result may suggest another tab, but not from under the user's hands.
+for (const action of ["pointerdown", "keydown"]) {
+  addEventListener(action, () => {
+    userTookOver = true;
+  });
+}
 onSelect(() => void redraw());
 followTheme(() => void redraw());
 
@@ -85,7 +90,7 @@ watchFeeds({
   verdict: (text) => {
     const part = JSON.parse(text);
     setVerdict(part);
-    if (!userChoseTab && part.tab && part.tab !== openTab) showTab(part.tab);
+    if (!userTookOver && part.tab && part.tab !== openTab) showTab(part.tab);
   },
   graph: viewReader("graph", setGraph),
   table: viewReader("table", setTable),

@@ -9,6 +9,7 @@ import { onSelect, select, selection } from "./selection.js";
 
 // Rows enter the document a batch at a time, as the user scrolls.
 const ROW_BATCH = 100;
+const LONG_NAME = 30;
 const REQUIRES_GRAD_COLUMN = 2;
 const collator = new Intl.Collator("en", { numeric: true });
 const tableBody = /** @type {HTMLTableSectionElement} */ (byId("rows"));
@@ -40,6 +41,8 @@ export function drawTable() {
   setMessage("table", tablePart.message);
   if (tablePart.message) return;
   drawHeadings(tablePart.headings);
+  const hasLongNames = tablePart.rows.some((row) => row.name.length > LONG_NAME);
+  byId("scroller").classList.toggle("long-names", hasLongNames);
   const matches = matcher("filter");
   const isOfKind = ROW_KINDS[inputById("kind").value];
   listedRows = tablePart.rows.filter((row) => isOfKind(row) && matches(row.name));

@@ -6,7 +6,7 @@ import { onSelect, select, selection } from "./selection.js";
 /** @typedef {{message?: string, html: string, findings: {parameters: string[]}[], tab: string}} VerdictPart */
 
 // Later findings show only their headline until picked, so that the views stay in sight.
-const OPEN_FINDINGS = 2;
+const OPEN_FINDINGS = 1;
 
 /** @type {VerdictPart | null} */
 let verdictPart = null;

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Any
 
-from gradwidget.render.graph import drawing, framing, picture
+from gradwidget.render.graph import drawing, framing, picture, titles
 from gradwidget.render.graph.boxes import Describer
 from gradwidget.render.graph.flow import Flow
 from gradwidget.render.graph.folding import Tree
@@ -39,8 +39,8 @@ class Atlas:
         """The first finding's view, or else the overview."""
         tree = self._fold(result)
         describer = Describer(tree, result)
-        scene = _finding_scene(tree, describer, result, 0) if result.findings else None
-        return scene or compose(tree, describer, framing.inside(tree.root), ())
+        scene = _finding_scene(tree, describer, result, 0) if _is_troubled(result) else None
+        return scene or compose(tree, describer, framing.inside(tree.root, tree), ())
 
     def part(self, result: Result) -> Json:
         if not result.graph.nodes:
@@ -58,7 +58,7 @@ class Atlas:
         describer = Describer(tree, result)
         views: dict[str, Json] = {}
         drawings: dict[object, int] = {}
-        roots = {OVERVIEW: ("Overview", compose(tree, describer, framing.inside(tree.root), ()))}
+        roots = {OVERVIEW: ("Overview", compose(tree, describer, framing.inside(tree.root, tree), ()))}
         for index in range(min(len(result.findings), _FINDING_VIEWS)):
             if scene := _finding_scene(tree, describer, result, index):
                 roots[f"finding-{index}"] = (f"Finding {index + 1}: {result.findings[index].code}", scene)
@@ -71,8 +71,10 @@ class Atlas:
                 parent, within, scene = pending.popleft()
                 for fold in (box.fold for box in scene.boxes):
                     if fold and fold.children and fold.key not in views:
-                        inner = compose(tree, describer, framing.inside(fold), fold.path)
-                        views[fold.key] = self._view(inner, describer.title(fold, within), parent, drawings)
+                        inner = compose(tree, describer, framing.inside(fold, tree), fold.path)
+                        views[fold.key] = self._view(
+                            inner, titles.title(fold, tree, within), parent, drawings
+                        )
                         pending.append((fold.key, fold.path, inner))
         for view in views.values():
             view["opens"] = [key if key in views else None for key in view["opens"]]
@@ -85,7 +87,7 @@ class Atlas:
             "outline": drawing.OUTLINE,
             "parameters": [(name, tree.position[node]) for name, node in _parameter_nodes(result).items()],
             "findings": [key if key in views else None for key in findings],
-            "opening": "finding-0" if "finding-0" in views else OVERVIEW,
+            "opening": "finding-0" if "finding-0" in views and _is_troubled(result) else OVERVIEW,
             "hint": _HINT + (" The graph was too large to keep whole." if result.graph.partial else ""),
         }
 
@@ -114,6 +116,10 @@ class Atlas:
         }
 
 
+def _is_troubled(result: Result) -> bool:
+    return bool(result.findings) and result.findings[0].severity != "info"
+
+
 def _parameter_nodes(result: Result) -> dict[str, int]:
     return {node.label: node.id for node in result.graph.nodes if node.kind == "parameter"}
 
@@ -124,7 +130,7 @@ def _finding_scene(tree: Tree, describer: Describer, result: Result, index: int)
     if not focus:
         return None
     named = [parameters[name] for name in finding.parameters if name in parameters]
-    return compose(tree, describer, framing.around(tree, focus, named), ())
+    return compose(tree, describer.about(finding), framing.around(tree, focus, named), ())
 
 
 def why_empty(result: Result) -> str:

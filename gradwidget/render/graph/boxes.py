@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
-from itertools import accumulate
 
-from gradwidget.findings import Location
+from gradwidget.findings import Finding, Location
 from gradwidget.render import wording
 from gradwidget.render.graph import style
 from gradwidget.render.graph.folding import Fold, Tree
 from gradwidget.render.graph.style import Tone
+from gradwidget.render.graph.titles import TITLE_LENGTH, block_numbers, relative, title
 from gradwidget.render.labels import Path, abbreviate, shared_path
 from gradwidget.result import GraphEdge, GraphNode, ParameterRow, Result
 
-_TITLE_LENGTH = 32
 _DETAIL_LENGTH = 38
-_SOURCE_LENGTH = 90
+_TYPE_LENGTH = 22
+_SOURCE_LENGTH = 80
 
 
 @dataclass(frozen=True)
@@ -51,35 +53,46 @@ class Describer:
         self._tree, self._flow, self._graph = tree, tree.flow, tree.flow.graph
         self._findings = result.findings
         self._rows = {row.name: row for row in result.parameters}
-        named = {name for finding in result.findings for name in finding.parameters}
-        parameters = {node.id for node in self._graph.nodes if node.kind == "parameter"}
-        self._named = {node for node in parameters if self._graph.nodes[node].label in named}
-        self._blamed = {node for finding in result.findings for node in finding.nodes} - parameters
-        cut_targets = {edge.target for edge in self._flow.faulty_cuts}
-        self._blamed |= cut_targets
-        self._counts = {
-            name: [0, *accumulate(node in members for node in tree.order)]
-            for name, members in {
-                "blamed": self._blamed,
-                "cuts": cut_targets,
-                "named": self._named,
-                "unfed": self._named - self._flow.reached,
-                "reached": self._flow.reached,
-                "starved": self._flow.starved,
-                "parameters": parameters,
-                "inputs": {node.id for node in self._graph.nodes if node.kind == "input"},
-            }.items()
+        self._parameters = [
+            node for node in map(self._node_at, range(tree.root.size)) if node.kind == "parameter"
+        ]
+        self._positions = {
+            "cuts": tree.positions({edge.target for edge in self._flow.faulty_cuts}),
+            "any cuts": tree.positions({edge.target for edge in self._graph.edges if edge.detached}),
+            "reached": tree.positions(self._flow.reached),
+            "starved": tree.positions(self._flow.starved),
+            "parameters": tree.positions(node.id for node in self._parameters),
+            "inputs": tree.positions(node.id for node in self._graph.nodes if node.kind == "input"),
         }
-        self._parameters = [self._graph.nodes[node] for node in tree.order if node in parameters]
+        self._mark([finding for finding in result.findings if finding.severity != "info"])
+
+    def about(self, finding: Finding) -> Describer:
+        """A describer that marks what one finding names, and not what the others do."""
+        describer = copy(self)
+        describer._mark([finding])
+        return describer
+
+    def _mark(self, findings: Sequence[Finding]) -> None:
+        names = {name for finding in findings for name in finding.parameters}
+        named = {node.id for node in self._parameters if node.label in names}
+        blamed = {node for finding in findings for node in finding.nodes if node in self._tree.position}
+        self._positions = self._positions | {
+            "blamed": self._tree.positions(blamed - named),
+            "named": self._tree.positions(named),
+            "unfed": self._tree.positions(named - self._flow.reached),
+        }
+
+    def _node_at(self, position: int) -> GraphNode:
+        return self._graph.nodes[self._tree.order[position]]
 
     def box(self, fold: Fold, within: Path) -> Box:
         if fold.children:
             return self._folded(fold, within)
-        node = self._graph.nodes[self._tree.order[fold.start]]
-        title, detail = self._node_text(node, within)
+        node = self._node_at(fold.start)
+        heading, detail = self._node_text(node, within)
         is_parameter = node.kind == "parameter"
         name = node.label if is_parameter or not node.module else f"{node.module} › {node.label}"
-        return Box(title, detail, self._tone(fold), self._node_facts(node), name, fold)
+        return Box(heading, detail, self._tone(fold), self._node_facts(node), name, fold)
 
     def cut(self, edge: GraphEdge) -> Box:
         reason = wording.shorten(edge.reason or "detached", 24)
@@ -96,16 +109,8 @@ class Describer:
     def outside(self, nodes: list[int], preposition: str, within: Path) -> Box:
         """Stands for what lies beyond the view."""
         names = list(dict.fromkeys(self._far_name(node, within) for node in nodes))
-        title = abbreviate(names[0], 24) + (f" +{len(names) - 1}" if len(names) > 1 else "")
-        return Box(f"{preposition} {title}", "", "outside", ("Outside this view", *names[:8]))
-
-    def title(self, fold: Fold, within: Path = ()) -> str:
-        if fold.kind == "module":
-            return abbreviate(_relative(fold.path, within), _TITLE_LENGTH)
-        first, last = (self._end_name(fold, end) for end in (0, -1))
-        if fold.kind == "repeat":
-            return f"{abbreviate(_relative(fold.path, within), _TITLE_LENGTH - 6)} × {_blocks(fold)}"
-        return f"{abbreviate(first, 16)} … {abbreviate(last, 16)}"
+        heading = abbreviate(names[0], 24) + (f" +{len(names) - 1}" if len(names) > 1 else "")
+        return Box(f"{preposition} {heading}", "", "outside", ("Outside this view", *names[:8]))
 
     def _far_name(self, node_id: int, within: Path) -> str:
         node = self._graph.nodes[node_id]
@@ -113,24 +118,13 @@ class Describer:
         depth = len(shared_path(path, within))
         if node.kind != "op" or len(path) == depth:
             return "loss" if node.kind == "loss" else node.label
-        return _relative(path[: depth + 1], path[:depth])
-
-    def _end_name(self, fold: Fold, end: int) -> str:
-        """The name of the first or the last thing in a fold, as its own module would call it."""
-        depth = len(fold.path)
-        part = fold.children[end]
-        while part.children and len(part.path) == depth:
-            part = part.children[end]
-        if len(part.path) > depth:
-            return _relative(part.path[: depth + 1], fold.path)
-        node = self._graph.nodes[self._tree.order[part.start]]
-        return node.label.rpartition(".")[2] if node.kind == "parameter" else node.label
+        return relative(path[: depth + 1], path[:depth])
 
     def _count(self, name: str, fold: Fold) -> int:
-        return self._counts[name][fold.stop] - self._counts[name][fold.start]
+        return fold.count(self._positions[name])
 
     def _tone(self, fold: Fold) -> Tone:
-        if self._count("blamed", fold):
+        if self._count("blamed", fold) or self._count("cuts", fold):
             return "fault"
         if self._count("unfed", fold) or (self._count("starved", fold) and not self._count("reached", fold)):
             return "starved"
@@ -141,14 +135,15 @@ class Describer:
     def _node_text(self, node: GraphNode, within: Path) -> tuple[str, str]:
         shape = "" if node.shape is None else wording.shape(node.shape)
         line = f"line {node.location.line}" if node.location else ""
-        title = node.label
+        heading = node.label
         if node.kind == "parameter":
-            title = _relative(tuple(node.label.split(".")), within)
-            details = [shape, self._gradient([node])]
+            heading = relative(tuple(node.label.split(".")), within)
+            is_apart = not (self._flow.outgoing[node.id] or self._graph.partial) and self._norm(node) is None
+            details = [shape, "no path to the loss" if is_apart else self._gradient([node])]
         elif node.kind == "loss":
-            title = "loss"
-            details = ["" if node.label == "loss" else node.label, line]
-            details += [] if node.requires_grad else ["no grad_fn"]
+            heading = "loss"
+            details = ["" if node.label == "loss" else wording.shorten(node.label, 18), line]
+            details += [] if node.grad_fn or self._is_fed(node) else ["no grad_fn"]
         elif node.kind == "input":
             details = ["" if node.label == "input" else "input", shape]
         elif node.kind == "python":
@@ -156,10 +151,13 @@ class Describer:
         else:
             path = tuple(node.module.split("."))
             place = (
-                line if not node.module else "" if path == within else abbreviate(_relative(path, within), 20)
+                line if not node.module else "" if path == within else abbreviate(relative(path, within), 20)
             )
             details = [place, shape if node.grad_norm is None else _size(node.grad_norm)]
-        return abbreviate(title, _TITLE_LENGTH), _detail(details)
+        return abbreviate(heading, TITLE_LENGTH), _detail(details)
+
+    def _is_fed(self, node: GraphNode) -> bool:
+        return any(edge.source in self._flow.reached for edge in self._flow.incoming[node.id])
 
     def _node_facts(self, node: GraphNode) -> tuple[str, ...]:
         kind = {"python": "value outside torch"}.get(node.kind, node.kind)
@@ -173,46 +171,67 @@ class Describer:
         }
         norm = self._norm(node)
         if norm is not None or node.kind == "parameter":
-            facts["gradient norm"] = "none" if norm is None else wording.number(norm)
+            facts["latest gradient norm" if node.kind == "parameter" else "gradient norm when traced"] = (
+                "none" if norm is None else wording.number(norm)
+            )
         lines = (f"{name}: {value}" for name, value in facts.items() if value)
         return (f"{kind}: {node.label}", *lines, *_source(node.location))
 
     def _folded(self, fold: Fold, within: Path) -> Box:
-        counts = self._counts["parameters"]
-        parameters = self._parameters[counts[fold.start] : counts[fold.stop]]
+        first, last = (bisect_left(self._positions["parameters"], end) for end in (fold.start, fold.stop))
+        parameters = self._parameters[first:last]
         ops = fold.size - len(parameters) - self._count("inputs", fold)
         module = ".".join(fold.path)
         contents = wording.count(ops, "op") if ops else wording.count(fold.size, "tensor")
-        heading = f"{contents} in {module}" if module else contents
-        what = contents
+        heading, what = f"part of {module}" if module else contents, contents
         if fold.kind == "module":
-            heading = module
-            what = self._graph.module_types.get(module, contents)
-        elif fold.kind == "repeat":
-            first, last = (self._end_name(fold, end) for end in (0, -1))
-            what = f"{first.rpartition('.')[2]}–{last.rpartition('.')[2]}"
-            heading = f"{module}, blocks {what}"
-            what = f"blocks {what}"
-        state = self._gradient(parameters) if parameters else self._lines(fold)
-        cuts = self._count("cuts", fold)
-        if cuts:
-            state = f"✂ {wording.count(cuts, 'cut')}"
-        room = _DETAIL_LENGTH - len(state) - 3
+            heading, what = module, self._graph.module_types.get(module, contents)
+        elif fold.kind == "repeat" and (numbers := block_numbers(fold)):
+            what = f"blocks {numbers[0]}–{numbers[-1]}"
+            heading = f"{module}, {what}"
+        elif parameters and ops:
+            what = wording.count(len(parameters), "param")
+        cuts = self._cuts_inside(fold)
+        faulty = len({edge.target for edge in cuts if edge.faulty})
+        calm = ", ".join(dict.fromkeys(edge.reason for edge in cuts if not edge.faulty))
+        if faulty:
+            state = f"✂ {wording.count(faulty, 'cut')} inside"
+        elif calm and not self._count("reached", fold):
+            state = f"✂ {wording.shorten(calm, 16)}"
+        elif parameters:
+            state = self._gradient(parameters)
+        else:
+            state = "same weights" if self._reuses_weights(fold) else self._lines(fold)
+        room = min(_TYPE_LENGTH, _DETAIL_LENGTH - len(state) - 3)
         facts = (
             heading,
-            *([f"type: {what}"] if fold.kind == "module" and what != contents else []),
+            f"type: {what}" if fold.kind == "module" and what != contents else "",
             f"{wording.count(ops, 'op')}, {wording.count(len(parameters), 'parameter')}",
             *self._parameter_facts(parameters),
-            *([f"{wording.count(cuts, 'cut')} at fault"] if cuts else []),
+            f"{wording.count(faulty, 'cut')} at fault" if faulty else "",
+            f"cuts taken as deliberate: {calm}" if calm else "",
             "Click to open.",
         )
         name = module if fold.kind != "span" else ""
         detail = _detail([wording.shorten(what, max(8, room)), state])
-        return Box(self.title(fold, within), detail, self._tone(fold), facts, name, fold)
+        return Box(title(fold, self._tree, within), detail, self._tone(fold), facts, name, fold)
+
+    def _cuts_inside(self, fold: Fold) -> list[GraphEdge]:
+        targets = self._positions["any cuts"]
+        return [
+            edge
+            for position in targets[bisect_left(targets, fold.start) : bisect_left(targets, fold.stop)]
+            for edge in self._flow.incoming[self._tree.order[position]]
+            if edge.detached and self._tree.position[edge.source] >= fold.start
+        ]
+
+    def _reuses_weights(self, fold: Fold) -> bool:
+        nodes = self._tree.order[fold.start : fold.stop] if fold.kind == "module" else []
+        return any(self._flow.feeds_own_module(edge) for node in nodes for edge in self._flow.incoming[node])
 
     def _lines(self, fold: Fold) -> str:
         """The lines that ran a stretch of ops, if they are the user's own and in one file."""
-        ends = [self._graph.nodes[self._tree.order[end]].location for end in (fold.start, fold.stop - 1)]
+        ends = [self._node_at(end).location for end in (fold.start, fold.stop - 1)]
         first, last = ends
         if fold.path or first is None or last is None or first.file != last.file or first.line > last.line:
             return ""
@@ -225,10 +244,12 @@ class Describer:
         )
         facts = [f"{number:,} {state}" for state, number in states.items() if state]
         if states[""]:
-            facts.append(f"gradient norm: {wording.number(self._total(parameters))}")
+            facts.append(f"latest gradient norm: {wording.number(self._total(parameters))}")
         return facts
 
     def _norm(self, node: GraphNode) -> float | None:
+        if node.id in self._flow.starved:
+            return node.grad_norm
         # A live graph is reused between updates, so the table has the fresher number.
         row: ParameterRow | None = self._rows.get(node.label) if node.kind == "parameter" else None
         return node.grad_norm if row is None else row.grad_norm
@@ -253,19 +274,6 @@ def _size(norm: float) -> str:
 
 def _detail(parts: Iterable[str]) -> str:
     return wording.shorten(" · ".join(filter(None, parts)), _DETAIL_LENGTH)
-
-
-def _relative(path: Path, within: Path) -> str:
-    """A name as seen from inside a module. An index alone says nothing, so it keeps its list's name."""
-    start = min(len(shared_path(path, within)), len(path) - 1)
-    if start > 0 and path[start].isdigit():
-        start -= 1
-    return ".".join(path[start:])
-
-
-def _blocks(fold: Fold) -> int:
-    is_chunk = [child.kind == "repeat" and child.path == fold.path for child in fold.children]
-    return sum(_blocks(child) if chunk else 1 for child, chunk in zip(fold.children, is_chunk, strict=True))
 
 
 def _source(location: Location | None) -> tuple[str, ...]:

@@ -37,6 +37,10 @@ class Flow:
     def is_leaf(self, node: int) -> bool:
         return self.graph.nodes[node].kind in ("parameter", "input") and not self.incoming[node]
 
+    def feeds_own_module(self, edge: GraphEdge) -> bool:
+        source, target = self.graph.nodes[edge.source], self.graph.nodes[edge.target]
+        return source.kind == "parameter" and bool(source.module) and source.module == target.module
+
     def steps(self) -> list[int]:
         """All but the leaves, each after its sources and otherwise in the order that they ran."""
         steps = [node.id for node in self.graph.nodes if not self.is_leaf(node.id)]

@@ -6,8 +6,9 @@ folds is acyclic too, even when a module is called twice or shares its weights.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
@@ -37,6 +38,10 @@ class Fold:
     @property
     def key(self) -> str:
         return f"{self.start}-{self.stop}"
+
+    def count(self, positions: Sequence[int]) -> int:
+        """How many of the sorted `positions` lie inside."""
+        return bisect_left(positions, self.stop) - bisect_left(positions, self.start)
 
 
 def join(folds: Sequence[Fold], kind: Literal["module", "repeat", "span"] = "span") -> Fold:
@@ -74,6 +79,9 @@ class Tree:
         self._keep_constants_with_their_users()
         self.root = Fold("module", (), 0, len(nodes), self._fold(steps, leaves, 0))
         self.position = {node: position for position, node in enumerate(self.order)}
+
+    def positions(self, nodes: Iterable[int]) -> list[int]:
+        return sorted(self.position[node] for node in nodes)
 
     def _keep_constants_with_their_users(self) -> None:
         """Masks and buffers would crowd the top level. Only the data that starts the flow stays there."""

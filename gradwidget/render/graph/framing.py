@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 
 from gradwidget.findings import Finding
@@ -11,6 +10,7 @@ from gradwidget.render.graph.folding import Fold, Tree, join
 from gradwidget.render.labels import shared_path
 
 _SHOWN_WHOLE = 18
+_COMFORTABLE = 10
 _MODULE_BOXES = 18
 _BOXES_ABOVE = 4
 _BOXES_BELOW = 5
@@ -18,19 +18,31 @@ _PARAMETERS_SHOWN = 4
 _LOSSES_SHOWN = 3
 
 
-def inside(fold: Fold) -> list[Fold]:
+def inside(fold: Fold, tree: Tree) -> list[Fold]:
     """A fold's children, opened further while one of them holds most of what there is to see."""
     if fold.size <= _SHOWN_WHOLE and fold.kind != "repeat":
         return list(_nodes(fold))
     folds = list(fold.children)
     while True:
         largest = max(folds, key=lambda each: each.size)
-        fits = len(folds) + len(largest.children) <= _MODULE_BOXES
-        dominates = largest.kind == "module" and 2 * largest.size > fold.size and fits
+        dominates = largest.kind == "module" and 2 * largest.size > fold.size
         if not largest.children or not (dominates or len(folds) == 1):
             return folds
         index = folds.index(largest)
-        folds[index : index + 1] = largest.children
+        opened = [*folds[:index], *largest.children, *folds[index + 1 :]]
+        if len(opened) > _COMFORTABLE and len(folds) > 1:
+            opened = _join_loose_ops(opened, tree)
+            if len(opened) > _MODULE_BOXES:
+                return folds
+        folds = opened
+
+
+def _join_loose_ops(folds: list[Fold], tree: Tree) -> list[Fold]:
+    def owner(fold: Fold) -> object:
+        is_loose = fold.kind == "node" and tree.flow.graph.nodes[tree.order[fold.start]].kind != "loss"
+        return fold.path if is_loose else fold
+
+    return [join(list(run)) for _, run in groupby(folds, owner)]
 
 
 def focus_of(finding: Finding, tree: Tree, parameter_nodes: dict[str, int]) -> list[int]:
@@ -43,10 +55,10 @@ def focus_of(finding: Finding, tree: Tree, parameter_nodes: dict[str, int]) -> l
     ]
     if not cuts:
         first = sorted(blamed - set(named), key=tree.position.__getitem__)[:2]
-        return first + (named if len(named) <= _PARAMETERS_SHOWN else named[: 0 if first else 2])
+        return first + (named if len(named) <= _PARAMETERS_SHOWN else named[: 0 if first else 1])
     target = min((edge.target for edge in cuts), key=tree.position.__getitem__)
     sources = [edge.source for edge in cuts if edge.target == target]
-    starved = flow.upstream(sources).intersection(named)
+    starved = flow.upstream(sources).intersection(named) - flow.reached
     return [target, *sources[:2], *(sorted(starved) if len(starved) <= 2 else ())]
 
 
@@ -62,24 +74,21 @@ def around(tree: Tree, focus: Sequence[int], named: Sequence[int]) -> list[Fold]
 
 class _Frame:
     def __init__(self, tree: Tree, focus: Sequence[int], named: Sequence[int]) -> None:
-        def positions(nodes: Iterable[int]) -> list[int]:
-            return sorted(tree.position[node] for node in nodes)
-
         flow = tree.flow
         self._tree = tree
         self.centre = tree.position[focus[0]]
-        self._hot = positions((*focus, *flow.losses[:_LOSSES_SHOWN]))
-        self._named = positions(named)
-        self._learning = positions(filter(flow.is_leaf, flow.reached.difference(named)))
+        self._hot = tree.positions((*focus, *flow.losses[:_LOSSES_SHOWN]))
+        self._named = tree.positions(named)
+        self._learning = tree.positions(filter(flow.is_leaf, flow.reached.difference(named)))
 
     def opened(self, fold: Fold) -> Iterator[Fold]:
-        for is_hot, run in groupby(fold.children, lambda child: _holds(child, self._hot)):
+        for is_hot, run in groupby(fold.children, lambda child: child.count(self._hot) > 0):
             children = list(run)
             if is_hot:
                 for child in children:
                     yield from self.opened(child) if child.children else [child]
             elif fold.kind == "repeat":
-                alike = groupby(children, lambda child: _holds(child, self._named))
+                alike = groupby(children, lambda child: child.count(self._named) > 0)
                 yield from (join(list(blocks), "repeat") for _, blocks in alike)
             else:
                 yield from children
@@ -90,24 +99,24 @@ class _Frame:
             pairs = [
                 (self._reluctance(first, second), index)
                 for index, (first, second) in enumerate(pairwise(folds))
-                if not _holds(first, self._hot) and not _holds(second, self._hot)
+                if not first.count(self._hot) and not second.count(self._hot)
             ]
             if not pairs:
                 return folds
             (extra_room, *_), index = min(pairs)
-            # Parameters and inputs mostly stand beside the main path, and add little height.
-            if sum(0.5 if self._is_leaf(fold) else 1 for fold in folds) < room + extra_room + 1:
+            # Inputs mostly stand beside the main path, and add no height.
+            if sum(0.5 if self._is_input(fold) else 1 for fold in folds) < room + extra_room + 1:
                 return folds
             folds[index : index + 2] = [_merge(*folds[index : index + 2])]
 
-    def _is_leaf(self, fold: Fold) -> bool:
-        return not fold.children and self._tree.flow.is_leaf(self._tree.order[fold.start])
+    def _is_input(self, fold: Fold) -> bool:
+        return not fold.children and self._tree.flow.graph.nodes[self._tree.order[fold.start]].kind == "input"
 
     def _reluctance(self, first: Fold, second: Fold) -> tuple[int, int, int]:
         depth = len(shared_path(first.path, second.path))
         mixes_models = depth == 0 and bool(first.path or second.path)
         mixes_fates = any(
-            _holds(one, self._named) and _holds(other, self._learning) and not _holds(other, self._named)
+            one.count(self._named) and other.count(self._learning) and not other.count(self._named)
             for one, other in ((first, second), (second, first))
         )
         # A box that mixes unlike things misleads, so it is worth some extra boxes to avoid one.
@@ -117,10 +126,6 @@ class _Frame:
 def _merge(first: Fold, second: Fold) -> Fold:
     parts = [part for fold in (first, second) for part in (fold.children if fold.kind == "span" else [fold])]
     return join(parts if len(parts) <= _MODULE_BOXES else [first, second])
-
-
-def _holds(fold: Fold, positions: Sequence[int]) -> bool:
-    return bisect_left(positions, fold.start) < bisect_left(positions, fold.stop)
 
 
 def _nodes(fold: Fold) -> Iterator[Fold]:

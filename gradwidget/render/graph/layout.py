@@ -23,7 +23,7 @@ _SLOT_GAP = 16
 _MARGIN = 14
 _CURVE_STEPS = 8
 _CROSSING_COST = 250
-_SPINE_WEIGHT = {"cut": 6.0, "fault": 3.0, "flow": 1.5, "starved": 1.5, "affected": 1.5}
+_SPINE_WEIGHT = {"cut": 6.0, "fault": 3.0, "flow": 1.5, "starved": 1.5, "affected": 1.5, "idle": 0.3}
 
 
 @dataclass(frozen=True)
@@ -62,19 +62,21 @@ def _rows(scene: Scene) -> list[int]:
     graph = nx.DiGraph((source, target) for source, target, _ in scene.links)
     rows = {box: row for row, boxes in enumerate(nx.topological_generations(graph)) for box in boxes}
     used: Counter[int] = Counter()
-    for box in sorted(graph, reverse=True):
+
+    def claim(box: int, row: int) -> int:
         width = scene.boxes[box].size[0]
-        row = min((rows[target] - 1 for target in graph.successors(box)), default=rows[box])
         while used[row] and used[row] + width > _ROW_WIDTH:
             row -= 1
-        rows[box] = row
         used[row] += width + _SLOT_GAP
-    # Boxes with no links stand in one column, beside those that precede them in their module.
-    free = min(rows.values(), default=0)
-    for box in range(len(scene.boxes)):
+        return row
+
+    for box in sorted(graph, reverse=True):
+        rows[box] = claim(box, min((rows[target] - 1 for target in graph.successors(box)), default=rows[box]))
+    # Boxes with no links get rows of their own at the top, where they are plainly apart.
+    row = min(rows.values(), default=0) - 1
+    for box in reversed(range(len(scene.boxes))):
         if box not in graph:
-            rows[box] = max(free, rows.get(box - 1, free) - 1)
-            free = rows[box] + 1
+            rows[box] = row = claim(box, row)
     return [rows[box] for box in range(len(scene.boxes))]
 
 
@@ -83,7 +85,7 @@ def _slots(scene: Scene, rows: list[int]) -> nx.DiGraph:
     slots = nx.DiGraph()
     for index, box in enumerate(scene.boxes):
         width, height = box.size
-        weight = _SPINE_WEIGHT.get(box.tone, 1.0) + box.is_folded / 2
+        weight = _SPINE_WEIGHT.get(box.tone, 1.0) * (1.3 if box.is_folded else 1)
         drop = STACK_OFFSET if box.is_folded else 0
         slots.add_node(index, row=rows[index], width=width, height=height, weight=weight, drop=drop)
     lanes: dict[tuple[int, Stroke, int], int] = {}

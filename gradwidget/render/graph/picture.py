@@ -11,7 +11,11 @@ from gradwidget.render.markup import escape
 
 _LEGEND_ROW = 18
 _LEGEND_WIDTH = 290
-_BOX_MEANINGS: dict[style.Tone, str] = {"fault": "at fault", "affected": "named by a finding"}
+_BOX_MEANINGS: dict[style.Tone, str] = {
+    "fault": "at fault",
+    "starved": "gets no gradient",
+    "affected": "named by a finding",
+}
 
 
 def svg(scene: Scene) -> str:

@@ -35,9 +35,18 @@ def compose(tree: Tree, describer: Describer, folds: Sequence[Fold], within: Pat
     flow = tree.flow
     members = [tree.order[fold.start : fold.stop] for fold in folds]
     owner = {node: index for index, nodes in enumerate(members) for node in nodes}
+
+    def is_drawn(edge: GraphEdge) -> bool:
+        source, target = owner.get(edge.source), owner.get(edge.target)
+        if source is None or target is None or source == target:
+            return source != target
+        # A link from one call of a module to the next would read as data, where only weights are shared.
+        both_folded = folds[source].children and folds[target].children
+        has_steps = not flow.is_leaf(members[source][-1])
+        return _is_cut(edge) or not (both_folded and has_steps and flow.feeds_own_module(edge))
+
     arriving = [
-        [edge for node in nodes for edge in flow.incoming[node] if owner.get(edge.source) != index]
-        for index, nodes in enumerate(members)
+        [edge for node in nodes for edge in flow.incoming[node] if is_drawn(edge)] for nodes in members
     ]
     leaving = [edge for node in owner for edge in flow.outgoing[node] if edge.target not in owner]
     entering = [edge.source for edges in arriving for edge in edges if edge.source not in owner]

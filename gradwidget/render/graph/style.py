@@ -35,7 +35,7 @@ BOXES: dict[Tone, BoxStyle] = {
     "cut": BoxStyle(palette.FAULT, palette.FAULT, 1, palette.PAPER),
     "fault": BoxStyle(palette.FAULT_FILL, palette.FAULT, 2.5, palette.INK),
     "starved": BoxStyle(palette.STARVED_FILL, palette.STARVED, 1.25, palette.INK),
-    "affected": BoxStyle(palette.STARVED_FILL, palette.STARVED, 1.25, palette.INK),
+    "affected": BoxStyle(palette.FLOW_FILL, palette.STARVED, 3, palette.INK),
     "flow": BoxStyle(palette.FLOW_FILL, palette.FLOW, 1, palette.INK),
     "idle": BoxStyle(palette.WELL, palette.IDLE, 1, palette.INK),
     "deliberate": BoxStyle(palette.PAPER, palette.IDLE, 1, palette.MUTED),

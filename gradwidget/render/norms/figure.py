@@ -18,22 +18,27 @@ _HEAT_CELLS = 3000
 # All the parameters' lines together get this many buckets, which bounds the size of a saved output.
 _SERIES_BUCKETS = 10_000
 _MARKED_FINDINGS = 5
+_OPENING_LINES = 3
 _HEADING = 30
 _MARGIN = {"l": 60, "r": 60, "t": 28, "b": 44}
 
 
 def norms_part(result: Result) -> Json:
     history = result.norms
-    frozen = {row.name for row in result.parameters if not row.requires_grad and row.gradient == "none"}
+    silent = {row.name for row in result.parameters if row.gradient == "none"}
+    frozen = silent & {row.name for row in result.parameters if not row.requires_grad}
     columns = [column for column, name in enumerate(history.names) if name not in frozen]
     if not len(history.iterations):
         return {"message": _why_empty(result)}
     if not columns:
         return {"message": "No parameter is trainable, so there are no gradient norms."}
     groups = layers.group(history.names, columns)
+    groups = layers.set_apart(groups, {column for column in columns if history.names[column] in silent})
     series = _series(history, groups)
-    named = set(result.findings[0].parameters) if result.findings else set()
-    opening = [line["name"] for line in series if line["name"] in named or len(series) <= len(palette.SERIES)]
+    opening = [line["name"] for line in series]
+    if len(opening) > len(palette.SERIES):
+        named = set(result.findings[0].parameters if result.findings else ())
+        opening = [name for name in opening if name in named][:_OPENING_LINES]
     return {
         "figure": _figure(result, groups, any(marks["x"] for line in series for marks in line["traces"][1:])),
         "series": series,
@@ -174,7 +179,7 @@ def _layout(domains: dict[str, list[float]], height: int, bounds: list[float], l
         "hovermode": "closest",
         "hoverlabel": {"bgcolor": palette.PAPER, "bordercolor": palette.IDLE, "font": {"color": palette.INK}},
         "showlegend": True,
-        "legend": {**legend, "x": 0, "y": 1 + 24 / height},
+        "legend": {**legend, "xref": "container", "x": 0, "y": 1 + 24 / height},
         "legend2": {**legend, "x": 1, "xanchor": "right", "y": domains[HEAT_AXIS][1]},
         "uirevision": "kept",
         "annotations": [

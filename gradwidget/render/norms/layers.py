@@ -52,6 +52,18 @@ def group(names: Sequence[str], columns: Sequence[int]) -> list[Layer]:
     return layers
 
 
+def set_apart(layers: Sequence[Layer], silent: set[int]) -> list[Layer]:
+    """Gives `silent` columns rows of their own, since a layer's norm would hide that they have none."""
+    split = []
+    for layer in layers:
+        quiet = [column for column in layer.columns if column in silent]
+        if 0 < len(quiet) < len(layer.columns):
+            split.append(Layer(f"{layer.label} ({len(quiet)} of {len(layer.columns)})", quiet))
+            layer = Layer(layer.label, [column for column in layer.columns if column not in silent])
+        split.append(layer)
+    return split
+
+
 def peaks(values: NDArray[np.float32], layers: Sequence[Layer], edges: Rows) -> NDArray[np.float64]:
     """Each layer's greatest L2 norm in each bucket. NaN and inf outrank a number, and zero outranks none."""
     order = [column for layer in layers for column in layer.columns]
