@@ -179,7 +179,7 @@ def _layout(domains: dict[str, list[float]], height: int, bounds: list[float], l
         "hovermode": "closest",
         "hoverlabel": {"bgcolor": palette.PAPER, "bordercolor": palette.IDLE, "font": {"color": palette.INK}},
         "showlegend": True,
-        "legend": {**legend, "xref": "container", "x": 0, "y": 1 + 24 / height},
+        "legend": {**legend, "x": 0, "y": 1 + 24 / height},
         "legend2": {**legend, "x": 1, "xanchor": "right", "y": domains[HEAT_AXIS][1]},
         "uirevision": "kept",
         "annotations": [
