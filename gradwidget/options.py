@@ -101,4 +101,6 @@ class Host:
 
 
 class StopRun(BaseException):
-    """Unwinds the user's code at the iteration limit. Not an Exception, so that their handlers let it pass."""
+    """Unwinds the user's code at the iteration limit. Not an Exception, so that their handlers let it
+    pass.
+    """

@@ -53,6 +53,8 @@ class Op:
     shape: tuple[int, ...] | None = None
     dtype: str = ""
     grad_fn: str | None = None
+    composite: bool = False
+    """It made several of autograd's nodes, and `grad_fn` names only the last."""
     parameter: int | None = None
     switch: Switch | None = None
     age: int = 0
@@ -228,6 +230,10 @@ class Incident:
     """The op that needed an overwritten value."""
     switch: Switch | None = None
 
+    @property
+    def parameter(self) -> int | None:
+        return self.value.parameter if self.value else None
+
 
 @dataclass(frozen=True)
 class Blowup:
@@ -262,14 +268,11 @@ class Recording:
     traced_calls: int = 0
     cleared_calls: int = 0
     """Backward calls that found the previous call's gradients gone."""
-    manual_updates: int = 0
     skipped_steps: int = 0
     ops_seen: int = 0
     seconds: float = 0.0
     scaled: bool = False
     """Whether a GradScaler was at work, so that some overflow is expected."""
-    packages: frozenset[str] = frozenset()
-    """The libraries that were on the stack at a backward call."""
     blind_spots: frozenset[str] = frozenset()
     fault: str = ""
     rank: int | None = None

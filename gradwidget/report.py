@@ -86,7 +86,9 @@ class Report:
             storage.write_atomically(path, standalone_html(self._result))
 
     def raise_for_findings(self) -> None:
-        """Raise AssertionError with the whole verdict if there is an error or a warning, or the report is incomplete."""
+        """Raise AssertionError with the whole verdict if there is an error or a warning, or the report is
+        incomplete.
+        """
         __tracebackhide__ = True
         result = self._result
         if result.ending == "running":

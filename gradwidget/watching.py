@@ -99,7 +99,10 @@ class Watch:
         try:
             self.report._result = diagnose(recorder.recording(ending, error, frame), self._options.ignore)
         except Exception as fault:
-            caveat = f"The report could not be built because of a fault in gradwidget ({fault!r}). Your code ran unaffected."
+            caveat = (
+                f"The report could not be built because of a fault in gradwidget ({fault!r}). Your code ran "
+                "unaffected."
+            )
             self.report._result = Result(caveats=(caveat,), ending=ending, complete=False)
             return recorder.fault or fault
         return recorder.fault
@@ -116,13 +119,18 @@ def _ending(error: BaseException | None) -> Ending:
 
 
 def inspect_objects(objects: Mapping[str, object], namespace: Mapping[str, Any] | None = None) -> Report:
-    """`namespace` supplies names for an optimizer's or a tensor's parameters, and the optimizers of a model."""
+    """`namespace` supplies names for an optimizer's or a tensor's parameters, and the optimizers of a
+    model.
+    """
     rows, graph = inspection.inspect(
         objects, vars(sys.modules["__main__"]) if namespace is None else namespace
     )
     trainable = sum(row.requires_grad for row in rows)
     with_gradient = sum(row.gradient != "none" for row in rows)
-    summary = f"Nothing was run. Of {count(len(rows), 'parameter')}, {trainable:,} require grad and {with_gradient:,} hold a gradient now."
+    summary = (
+        f"Nothing was run. Of {count(len(rows), 'parameter')}, {trainable:,} require grad and "
+        f"{with_gradient:,} hold a gradient now."
+    )
     detached = [node.label for node in graph.nodes if node.kind == "loss" and not node.requires_grad]
     caveats = [
         f"`{name}` has no gradient history. Put `%%gradcheck` on the cell that computes it to see why."

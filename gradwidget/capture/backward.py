@@ -38,6 +38,7 @@ class BackwardCall:
     iteration: int
     traced: bool
     thorough: bool = False
+    adds_to_last: bool = False
     loss: measure.Number | None = None
     before: list[tuple[Leaf, Tensor, Tensor | None, int]] = field(default_factory=list)
     """Each leaf with its tensor, and its gradient and that gradient's version before the call."""
@@ -80,14 +81,14 @@ class GraphExaminer:
         self.log = PassLog()
         self.blowups: list[Blowup] = []
 
-    def begin(self, call: BackwardCall, frame: FrameType) -> int:
-        """Returns how many graph sizes are known if this call's is new, and otherwise 0."""
+    def begin(self, call: BackwardCall, frame: FrameType) -> int | None:
+        """Returns how many nodes autograd has made since the last call, if that number is new."""
         now = internals.next_sequence_number()
         size, self._last_sequence_number = now - self._last_sequence_number, now
         risky = self._risky_sizes.get(size)
         broke = isinstance(call.loss, float) and not math.isfinite(call.loss) and self._was_finite
         if not (call.traced or broke or risky is not False):
-            return 0
+            return None
         real_nodes, leaves = probes.walk(call.roots)
         if call.traced:
             self._gather(call, frame)
@@ -104,7 +105,7 @@ class GraphExaminer:
                 type(node).__name__, self._risky_places.get(_key(node, real_nodes)), None, (), (value,)
             )
             call.forward_blowup = self._describe(culprit, "forward", call.iteration)
-        return len(self._risky_sizes) if risky is None else 0
+        return size if risky is None else None
 
     def _gather(self, call: BackwardCall, frame: FrameType) -> None:
         call.root_nodes = [self._tracer.node(root, frame, call.place) for root in call.roots]
@@ -135,16 +136,15 @@ class GraphExaminer:
             call.probe.remove()
             self.open_probes.remove(call.probe)
 
-    def end(self, call: BackwardCall, reading: Reading | None) -> Entry | None:
-        entry = None
-        if call.traced:
-            norms = zip(reading.columns, reading.norms, strict=False) if reading and call.thorough else ()
-            state = frozenset((column, norm == 0) for column, norm in norms if not 0 < norm < math.inf)
-            entry = self._record(call, state, failed=False)
-            if not call.keeps_graph:
-                for node in ancestors(call.root_nodes, live_only=True)[0]:
-                    if node.kind != "parameter" and node.spent_by is None:
-                        node.spent_by = call.place
+    def end(self, call: BackwardCall, reading: Reading | None) -> Entry:
+        """Log a traced call. One that shows new zeros or NaN is kept apart from others with its graph."""
+        norms = zip(reading.columns, reading.norms, strict=False) if reading and call.thorough else ()
+        state = frozenset((column, norm == 0) for column, norm in norms if not 0 < norm < math.inf)
+        entry = self._record(call, state, failed=False)
+        for node in () if call.keeps_graph else ancestors(call.root_nodes, live_only=True)[0]:
+            if node.kind != "parameter" and node.spent_by is None:
+                for result in node.siblings or (node,):
+                    result.spent_by = call.place
         return entry
 
     def _record(self, call: BackwardCall, state: object, *, failed: bool) -> Entry:

@@ -9,10 +9,10 @@ from torch import Tensor
 
 # Calls that read no values. Missing one here costs time, not correctness.
 _INERT = frozenset(
-    """size dim numel nelement ndimension stride storage_offset element_size data_ptr get_device
-    untyped_storage storage register_hook retain_grad backward _set_grad_enabled _has_compatible_shallow_copy_type
-    __len__ __hash__ __repr__ __format__ __bool__ __index__ __dir__ __reduce_ex__ __setstate__ __contains__
-    __iter__ device _parse_to result_type""".split()
+    {"size", "dim", "numel", "nelement", "ndimension", "stride", "storage_offset", "element_size", "data_ptr"}
+    | {"get_device", "untyped_storage", "storage", "device", "result_type", "register_hook", "retain_grad"}
+    | {"backward", "_set_grad_enabled", "_has_compatible_shallow_copy_type", "_parse_to", "__setstate__"}
+    | {"__len__", "__hash__", "__repr__", "__format__", "__bool__", "__index__", "__dir__", "__reduce_ex__"}
 )
 _PROPERTIES = frozenset({"data", "grad", "is_leaf", "T", "mT", "H", "mH", "real", "imag"})
 _RECURRENT = frozenset({"lstm", "gru", "rnn_tanh", "rnn_relu"})

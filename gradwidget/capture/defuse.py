@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from gradwidget.capture.sites import Span
+from gradwidget.findings import Location
 from gradwidget.options import Source
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -26,7 +27,9 @@ class _Definition:
 
 
 class Program:
-    """An index of assignments, functions and calls. It ignores control flow, so it finds too much, not too little."""
+    """An index of assignments, functions and calls. It ignores control flow, so it finds too much, not too
+    little.
+    """
 
     def __init__(self) -> None:
         self._ends: dict[tuple[int, int, int], list[ast.expr | ast.stmt]] = defaultdict(list)
@@ -39,7 +42,7 @@ class Program:
         self._calls: dict[str, list[ast.Call]] = defaultdict(list)
         self._stored: dict[ast.AST, ast.AST] = {}
         self._outer_names: set[tuple[Function | None, str]] = set()
-        self.source_of: dict[ast.AST, Source] = {}
+        self._source_of: dict[ast.AST, Source] = {}
 
     def node_at(self, source: Source, span: Span) -> ast.AST | None:
         self.index(source)
@@ -47,7 +50,10 @@ class Program:
         exact = [node for node in nodes if (node.lineno, node.col_offset) == span[:2]]
         # A method call that spans lines is reported from its name onwards.
         wider = [node for node in nodes if (node.lineno, node.col_offset) < span[:2]]
-        return (exact or wider or [None])[-1]
+        return next(reversed(exact or wider), None)
+
+    def locate(self, node: ast.expr) -> Location:
+        return self._source_of[node].locate(node)
 
     def scope_of(self, node: ast.AST) -> Function | None:
         return self._scope.get(node)
@@ -59,7 +65,7 @@ class Program:
         pending: list[tuple[ast.AST, Function | None]] = [(source.tree, None)]
         while pending:
             node, scope = pending.pop()
-            self._scope[node], self.source_of[node] = scope, source
+            self._scope[node], self._source_of[node] = scope, source
             if isinstance(node, ast.expr | ast.stmt):
                 self._ends[id(source), node.end_lineno or 0, node.end_col_offset or 0].append(node)
             self._note(node, scope)
@@ -74,9 +80,9 @@ class Program:
             case ast.AugAssign() | ast.AnnAssign() | ast.NamedExpr() if node.value is not None:
                 self._define(node.target, node.value, scope)
             case ast.For() | ast.comprehension():
-                for target in ast.walk(node.target):
-                    if isinstance(target, ast.Name):
-                        self._define(target, ast.Starred(node.iter), scope)
+                for part in ast.walk(node.target):
+                    if isinstance(part, ast.Name):
+                        self._define(part, ast.Starred(node.iter), scope)
             case ast.Global(names=names) | ast.Nonlocal(names=names):
                 self._outer_names.update((scope, name) for name in names)
             case ast.FunctionDef() | ast.AsyncFunctionDef():

@@ -14,6 +14,7 @@ from gradwidget.capture.registry import describe
 from gradwidget.capture.sites import USER, Sites
 from gradwidget.capture.tracked import Leaf, TrackedModule
 from gradwidget.capture.training import Training
+from gradwidget.capture.updates import compare_values
 from gradwidget.options import Host
 from gradwidget.recording import Group, Module, Optimizer, Parameter, Place, Recording
 from gradwidget.result import Ending
@@ -36,7 +37,7 @@ def export(
         if not registry.rows:
             registry.enrol(registry.used_weights(), frame)
         registry.enrol_related_optimizers(frame)
-        training.audit.compare_values([leaf for leaf in registry.rows if not leaf.changed])
+        compare_values([leaf for leaf in registry.rows if not leaf.changed])
     names = _unique_names(registry.rows)
     norms = training.timeline.history(names)
     holders: dict[int | None, list[int]] = {}
@@ -84,12 +85,10 @@ def export(
         grad_calls=counts["grad"],
         traced_calls=counts["traced"],
         cleared_calls=counts["cleared"],
-        manual_updates=counts["manual"],
         skipped_steps=counts["skipped"],
         ops_seen=training.tracer.ops_seen,
         seconds=time.perf_counter() - training.schedule.started,
         scaled=counts["scaled"] > 0,
-        packages=frozenset(training.packages),
         blind_spots=frozenset(training.blind_spots),
         fault=fault,
         rank=rank,
@@ -113,18 +112,17 @@ def _module(note: TrackedModule) -> Module:
 def _unique_names(rows: list[Leaf]) -> tuple[str, ...]:
     """Of several tensors that have gone by one name, the latest keeps it."""
     taken: Counter[str] = Counter()
-    names = []
-    for leaf in reversed(rows):
+    names = {}
+    for leaf in sorted(rows, key=lambda leaf: (leaf.named_in, leaf.index), reverse=True):
         place = leaf.created_at or leaf.used_at
         line = f" from line {place.user.line}" if place and place.user else ""
         name = leaf.name or leaf.fallback_name or f"tensor{line}"
-        taken[name] += 1
-        names.append(
-            name
-            if taken[name] == 1
-            else f"{name} (earlier{'' if taken[name] == 2 else f' {taken[name] - 1}'})"
+        repeats = taken[name]
+        names[leaf] = name + (
+            "" if not repeats else " (earlier)" if repeats == 1 else f" (earlier {repeats})"
         )
-    return tuple(reversed(names))
+        taken[name] += 1
+    return tuple(names[leaf] for leaf in rows)
 
 
 def _user_lines(error: BaseException | None, sites: Sites) -> list[Place]:

@@ -91,6 +91,7 @@ class Timeline:
         self._unread: list[Reading] = []
         self._unwritten: list[list[Reading]] = []
         self.open: list[Reading] = []
+        self.last_closed: list[Reading] = []
         self.closed = 0
         self.updates_seen = False
 
@@ -107,8 +108,8 @@ class Timeline:
     def close(self) -> None:
         """An update has used the open readings."""
         self.updates_seen = True
-        group, self.open = self.open, []
-        self._close([group])
+        self.last_closed, self.open = self.open, []
+        self._close([self.last_closed])
 
     def _close(self, groups: list[list[Reading]]) -> None:
         self.closed += len(groups)

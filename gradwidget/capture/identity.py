@@ -35,7 +35,7 @@ class IdentityMap(Generic[T]):
 
     def get(self, key: object) -> T | None:
         ref = self._refs.get(id(key))
-        return ref.note if ref is not None and ref() is key else None
+        return ref.note if ref is not None and ref() is key is not None else None
 
     def set(self, key: object, note: T) -> None:
         ref = Ref(key)

@@ -81,6 +81,12 @@ def total(tensor: Tensor) -> Number | None:
     return settle(values.sum() if values.dtype in _WIDE else values.sum(dtype=torch.float32))
 
 
+def scalar(tensor: Tensor) -> Number | None:
+    if type(tensor) is Tensor and reads_are_cheap(tensor) and tensor.is_floating_point():
+        return float(Tensor.item(tensor))
+    return total(tensor)
+
+
 def is_blank(gradient: Tensor | None) -> bool:
     values = None if gradient is None else internals.local_values(gradient)
     return values is None or not read(values.count_nonzero())

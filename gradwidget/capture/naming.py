@@ -39,7 +39,9 @@ def is_a(value: object, kinds: Any) -> bool:
 
 def variables(scopes: Iterable[Mapping[str, Any]]) -> list[tuple[str, Any]]:
     """Named objects, best names first: plain variables, then items and attributes, then `self`."""
-    direct, inner, own = [], [], []
+    direct: list[tuple[str, Any]] = []
+    inner: list[tuple[str, Any]] = []
+    own: list[tuple[str, Any]] = []
     for scope in scopes:
         for name, value in list(scope.items()):
             if not isinstance(name, str) or name.startswith("_") or name in ("In", "Out"):
@@ -56,7 +58,8 @@ def _contents(name: str, value: object, depth: int = 2) -> Iterator[tuple[str, A
         sequence: Any = value
         items = ((f"{name}[{i}]", item) for i, item in enumerate(sequence[:_MAX_ITEMS]))
     elif is_a(value, dict):
-        pairs = list(islice(dict.items(value), _MAX_ITEMS))  # type: ignore[arg-type]
+        mapping: Any = value
+        pairs = list(islice(dict.items(mapping), _MAX_ITEMS))
         items = ((f"{name}[{key!r}]", item) for key, item in pairs if type(key) in (str, int))
     elif is_a(value, (type, ModuleType, FunctionType)):
         return

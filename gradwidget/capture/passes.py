@@ -90,6 +90,7 @@ class PassLog:
             shape=None if node.shape is None else tuple(node.shape),
             dtype="" if node.dtype is None else dtype_name(node.dtype),
             grad_fn=node.grad_fn,
+            composite=node.composite,
             parameter=node.leaf.index if node.leaf else None,
             switch=node.switch,
             age=clock - node.born,

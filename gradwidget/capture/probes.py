@@ -27,12 +27,12 @@ _SAFE = re.compile(
 
 
 @cache
-def _is_safe(kind: type) -> bool:
-    return _SAFE.fullmatch(kind.__name__) is not None
+def _is_safe(name: str) -> bool:
+    return _SAFE.fullmatch(name) is not None
 
 
 def is_risky(grad_fn: Any) -> bool:
-    if _is_safe(type(grad_fn)):
+    if _is_safe(type(grad_fn).__name__):
         return False
     exponent = internals.constant_exponent(grad_fn)
     return exponent is None or exponent < 1 or exponent != int(exponent)
@@ -46,7 +46,7 @@ def op_name(node_name: str) -> str:
 def walk(roots: Iterable[Tensor]) -> tuple[list[Any], list[Tensor]]:
     """Autograd's nodes behind `roots`, each after one of its consumers, and the leaves that they reach."""
     roots = list(roots)
-    found = list(dict.fromkeys(root.grad_fn for root in roots if root.grad_fn is not None))
+    found: list[Any] = list(dict.fromkeys(root.grad_fn for root in roots if root.grad_fn is not None))
     leaves = [root for root in roots if root.grad_fn is None and root.requires_grad]
     seen = set(found)
     for node in found:

@@ -115,28 +115,28 @@ class Recorder:
         return self._listening and not self._busy and self._is_own_thread() and not internals.in_backward()
 
     def on_new_line(self, key: tuple[int, int] | None) -> None:
-        if self._is_attentive() and not self.training.in_plain_step:
+        if self._is_attentive() and not self.training.steps.in_arithmetic:
             if key is not None:
                 self.known_lines.add(key)
-            self.training.something_changed()
+            self.training.schedule.something_changed()
             self._follow_schedule()
-        elif key is not None and self.training.in_plain_step:
+        elif key is not None and self.training.steps.in_arithmetic:
             self.known_lines.add(key)
 
     def _on_monitored_line(self, code: CodeType) -> None:
         self.on_new_line(None)
 
     def on_grad_switch(self, enabled: bool, frame: FrameType) -> None:
-        if self.training.in_plain_step or not self._is_attentive() or mode.is_handling():
+        if self.training.steps.in_arithmetic or not self._is_attentive() or mode.is_handling():
             return
         if self._guarded(self.training.switches.record, enabled, frame):
-            self.training.something_changed()
+            self.training.schedule.something_changed()
             self._follow_schedule()
         elif not self._mode_wanted:
             mode.sync()
 
     def on_call(self, func: Any, args: Any, kwargs: Any, frame: FrameType) -> mode.Finish | None:
-        if self._busy or not self._listening or not self.training.tracing:
+        if self._busy or not self._listening or not self.training.schedule.tracing:
             return None
         try:
             name = calls.call_name(func)
@@ -147,7 +147,7 @@ class Recorder:
         except Exception as error:
             self._record_fault(error)
             return None
-        return call and partial(self._finish_call, call)
+        return None if call is None else partial(self._finish_call, call)
 
     def _finish_call(self, call: Call, result: Any, error: BaseException | None) -> None:
         training = self.training

@@ -27,6 +27,7 @@ class Registry:
         self._modules: IdentityMap[TrackedModule] = IdentityMap()
         self._optimizers: IdentityMap[TrackedOptimizer] = IdentityMap()
         self._roles: dict[object, list[int]] = {}
+        self._surveys = 0
         self.rows: list[Leaf] = []
         self.optimizers: list[TrackedOptimizer] = []
 
@@ -96,6 +97,7 @@ class Registry:
 
     def survey(self, found: list[tuple[str, Any]]) -> None:
         """Name everything that has not taken part yet. The outermost model names what is in it."""
+        self._surveys += 1
         claimed: set[int] = set()
         named = [(name, value) for name, value in found if naming.is_a(value, nn.Module)]
         named.sort(key=lambda pair: naming.unwrap(pair[1]) is not pair[1])
@@ -137,6 +139,7 @@ class Registry:
             return None
         claimed.add(id(source))
         leaf = self.leaf(source)
+        leaf.named_in = self._surveys
         if leaf.index is not None or (leaf.name and (keep_name or source is not tensor)):
             return None
         leaf.name, leaf.copied_to = name, "" if source is tensor else name

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections import deque
+from itertools import pairwise
 from types import FrameType
 
 from torch import Tensor
@@ -94,7 +95,9 @@ class RoundTrips:
     def _expression(self, site: Site) -> ast.AST | None:
         if site not in self._expressions:
             source = self._sites.sources.get(site.code.co_filename)
-            self._expressions[site] = source and site.span and self._program.node_at(source, site.span)
+            self._expressions[site] = (
+                self._program.node_at(source, site.span) if source and site.span else None
+            )
         return self._expressions[site]
 
     def _search(
@@ -108,7 +111,7 @@ class RoundTrips:
         calls = [self._expression(self._sites.site(frame)) for frame in frames]
         called_by = {
             self._program.scope_of(inner): outer
-            for inner, outer in zip(calls, calls[1:], strict=False)
+            for inner, outer in pairwise(calls)
             if inner is not None and outer is not None
         }
         self._program.share_containers()
@@ -118,7 +121,7 @@ class RoundTrips:
                 operands, lambda node: node in exits or node in tensors, called_by
             )
             return [
-                (exits[node], call and self._program.source_of[call].locate(call))
+                (exits[node], self._program.locate(call) if call else None)
                 for node, call in found
                 if node in exits
             ]
@@ -148,7 +151,7 @@ class RoundTrips:
             operands = self._program.operands(start) if start else []
             found = self._program.trace_back(operands, lambda node: node in tensors or _is_wrapper(node), {})
             call = next((node for node, _ in found if isinstance(node, ast.Call) and _is_wrapper(node)), None)
-            self._wrappers[site] = call and Place(self._program.source_of[call].locate(call))
+            self._wrappers[site] = Place(self._program.locate(call)) if call else None
         return self._wrappers[site]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from types import CodeType
 from typing import Any
@@ -13,30 +14,49 @@ FREE_SECONDS = 2.0
 SHARE = 0.01
 """The share of run time that is traced after that."""
 _ITERATIONS_AFTER_CHANGE = 3  # the rest of this one, and two whole updates to compare
+_MAX_NOVELTIES = 32  # of each kind; a model that never repeats itself must not be traced for ever
 
 
 class Schedule:
     def __init__(self, *, always: bool) -> None:
         self._always = always
         self._owed = _ITERATIONS_AFTER_CHANGE + 1
-        self.started = self._decided = time.perf_counter()
+        self._seen: defaultdict[str, set[object]] = defaultdict(set)
         self._traced_seconds = 0.0
+        self.started = self._decided = time.perf_counter()
+        self.tracing = True
 
-    def something_changed(self, *, was_tracing: bool) -> None:
+    def is_novel(self, kind: str, what: object) -> bool:
+        seen = self._seen[kind]
+        if what in seen or len(seen) >= _MAX_NOVELTIES:
+            return False
+        seen.add(what)
+        return True
+
+    def something_changed(self) -> None:
         self._owed = max(self._owed, _ITERATIONS_AFTER_CHANGE)
-        if not was_tracing:
-            self._decided = time.perf_counter()
+        if not self.tracing:
+            self.tracing, self._decided = True, time.perf_counter()
 
-    def trace_next(self, *, was_tracing: bool) -> bool:
-        now = time.perf_counter()
-        if was_tracing:
-            self._traced_seconds += now - self._decided
-            self._owed -= 1
-        self._decided = now
-        allowed = FREE_SECONDS + SHARE * (now - self.started)
-        if not was_tracing and self._traced_seconds < allowed:
+    def rest(self) -> bool:
+        """Stop tracing until the next plan or change. False if every iteration must be traced."""
+        self._charge()
+        self.tracing = self._always
+        return not self.tracing
+
+    def plan_next(self) -> None:
+        self._charge()
+        self._owed -= self.tracing
+        is_affordable = self._traced_seconds < FREE_SECONDS + SHARE * (self._decided - self.started)
+        if is_affordable and not self.tracing:
             self._owed = max(self._owed, 2)  # a stale gradient shows only in two updates in a row
-        return self._always or self._owed > 0 or self._traced_seconds < allowed
+        self.tracing = self._always or self._owed > 0 or is_affordable
+
+    def _charge(self) -> None:
+        now = time.perf_counter()
+        if self.tracing:
+            self._traced_seconds += now - self._decided
+        self._decided = now
 
 
 class NewLineWatch:

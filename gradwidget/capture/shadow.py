@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -54,6 +54,9 @@ class Node:
     """The tensor's `requires_grad`, which a view made under `no_grad` has without being live."""
     grad_fn: str | None = None
     first_sequence_number = 0
+    composite = False
+    siblings: Sequence[Node] = ()
+    """All the results of an op that has several."""
     leaf: Leaf | None = None
     base: Node | None = None
     """For a leaf whose values were overwritten: the leaf's own node."""
@@ -220,6 +223,13 @@ class Shadow:
                 else:
                     pending.append(source)
         return tuple(parents)
+
+    def record_step(self, leaves: list[Leaf], place: Place) -> None:
+        """An optimizer's writes are not traced, but may be what overwrites a saved value."""
+        for leaf in leaves:
+            node = self._nodes.get(leaf.tensor)
+            if node is not None and node.memory is not None:
+                node.memory.record("step", place)
 
     def age(self) -> None:
         """Drop the ancestry of old values without grad, which would otherwise chain up without end."""

@@ -90,12 +90,12 @@ class Sites:
         key = (id(frame.f_code), frame.f_lasti)
         site = self._sites.get(key)
         if site is None:
-            span = _span(frame)
+            is_users, span = self.kind(frame) == USER, _span(frame)
             line = frame.f_lineno or frame.f_code.co_firstlineno
             package = str(frame.f_globals.get("__name__", "")).partition(".")[0]
             location = self.location(frame.f_code.co_filename, line, span)
             site = self._sites[key] = Site(frame.f_code, location, span, package)
-            if self.kind(frame) == USER:
+            if is_users:
                 for outer in self.user_frames(frame):
                     self.on_user_code(outer.f_code)
         return site

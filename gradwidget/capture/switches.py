@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
-from types import FrameType
+from itertools import takewhile
+from types import CodeType, FrameType
 
 import torch
 
 from gradwidget.capture.sites import USER, Site, Sites, callers
+from gradwidget.findings import Location
 from gradwidget.recording import Place, Switch, SwitchKind
 
 _GRAD_MODE = torch.no_grad.__enter__.__code__.co_filename
@@ -71,10 +74,11 @@ class Switches:
         kind = kinds.get(manager, "set_grad_enabled")
         where, scoped = place, True
         if decorated is not None:
-            line = self._sites.location(decorated.co_filename, decorated.co_firstlineno)
             namespace = caller.f_locals["func"].__globals__
-            if self._sites.kind_of(decorated.co_filename, namespace) == USER:
-                where = Place(self._sites.location(decorated.co_filename, decorated.co_firstlineno))
+            is_users = self._sites.kind_of(decorated.co_filename, namespace) == USER
+            line = self._decorator_line(decorated)
+            if is_users:
+                where = Place(line)
             else:
                 where = Place(place.user, line, namespace.get("__name__", "").partition(".")[0], name)
         else:
@@ -83,6 +87,13 @@ class Switches:
                 where = Place(place.user, site.location, site.package, site.code.co_name)
         known = self._known[site, place, name] = Switch(kind, where, name, scoped)
         return known
+
+    def _decorator_line(self, code: CodeType) -> Location:
+        """A function's code starts at its first decorator, which may be another one."""
+        lines = (self._sites.location(code.co_filename, code.co_firstlineno + offset) for offset in range(8))
+        decorators = list(takewhile(lambda line: not line.source.startswith(("def ", "async def ")), lines))
+        ours = (line for line in decorators if re.search("no_grad|inference_mode|set_grad", line.source))
+        return next(ours, self._sites.location(code.co_filename, code.co_firstlineno))
 
     def cause(self, frame: FrameType) -> Switch | None:
         """Why gradients are off at `frame`. A custom Function turns them off unseen, from C++."""

@@ -81,10 +81,7 @@ class Tracer:
     def begin(
         self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], frame: FrameType
     ) -> Call | None:
-        if name in (".grad", ".is_leaf"):
-            tensors, values = [], []
-        else:
-            tensors, values = calls.operands(name, args, kwargs)
+        tensors, values = calls.operands(name, () if name in (".grad", ".is_leaf") else args, kwargs)
         if any(map(internals.is_transformed, tensors)):
             return None
         place, site, module = self._sites.origin(frame)
@@ -126,11 +123,13 @@ class Tracer:
             self._write(call, position, parents)
         if call.tensors and not written and call.tensors[0].requires_grad != call.nodes[0].flag:
             self._flip(call)
-        live = False
-        for output in outputs:
-            if not any(output is tensor for tensor in call.tensors):
-                live |= self._output(call, output, parents).grad_fn is not None
-                self._note_use(call, parents)
+        given = set(map(id, call.tensors))
+        made = [self._output(call, output, parents) for output in outputs if id(output) not in given]
+        if made:
+            self._note_use(call, parents)
+        if len(made) > 1:
+            for node in made:
+                node.siblings = made
         if outputs:
             self._round_trips.tensor_sites.add(call.site)
         elif parents and parents[0].source is not None and _is_exit(name, result):
@@ -138,11 +137,13 @@ class Tracer:
             node.kind, node.shape = "python", parents[0].shape
             self._round_trips.left(node, result, call.site)
             self._note_use(call, parents[:1])
-        return live
+        return any(node.grad_fn for node in made)
 
     def _add(self, call: Call, parents: tuple[Node, ...], live: bool) -> Node:
         node = self._shadow.add(call.name.strip(".="), "op", parents, live, call.place)
         node.module, node.first_sequence_number = call.module, call.sequence_number
+        if live and internals.next_sequence_number() > call.sequence_number + 1:
+            node.composite = True
         if call.switch is not None:
             node.switch = call.switch
         for parent in parents:

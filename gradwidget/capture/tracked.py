@@ -33,6 +33,8 @@ class Leaf:
     index: int | None = None
     """Its column in the table of norms, once it has taken part in the run."""
     name: str = ""
+    named_in: int = 0
+    """The latest search for names that found it under this one."""
     fallback_name: str = ""
     model: str = ""
     siblings: list[Leaf] = field(default_factory=list)

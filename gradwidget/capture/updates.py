@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from itertools import pairwise
+
 from torch import Tensor
 
 from gradwidget.capture import internals, measure
@@ -15,10 +18,12 @@ _IDLE_RATE = 1e-7  # of the highest rate so far
 
 
 class UpdateAudit:
-    """Apart from `note_rates` and `written_since`, this reads values, so it runs only while tracing."""
+    """Most of this reads values, which stalls a device, so it runs only while tracing."""
 
-    def __init__(self, registry: Registry) -> None:
-        self._registry = registry
+    def __init__(self, registry: Registry, gradient_reads: Callable[[], int]) -> None:
+        self._registry, self._gradient_reads = registry, gradient_reads
+        self._reads_at_step = 0
+        self._updates_bypass_versions = False
         self._consumed: set[Leaf] = set()
         """An update has used its gradient, and nothing has cleared it since."""
         self._carried: set[Leaf] = set()
@@ -38,32 +43,20 @@ class UpdateAudit:
         self._versions = sum([internals.version(tensor) for tensor in tensors if tensor is not None])
         return self._versions != before
 
-    def compare_values(self, leaves: list[Leaf]) -> list[Leaf]:
-        """The leaves whose values differ from when they were last compared."""
-        moved = []
-        for leaf in leaves:
-            tensor = leaf.tensor
-            checksum = None if tensor is None else measure.checksum(tensor)
-            if checksum is None:
-                continue
-            if leaf.checksum is not None:
-                if checksum != leaf.checksum:
-                    moved.append(leaf)
-                leaf.changed = leaf.changed or checksum != leaf.checksum
-            leaf.checksum = checksum
-        return moved
-
-    def remember_gradients(self, leaves: list[Leaf]) -> None:
-        for leaf in leaves:
-            if (
-                (tensor := leaf.tensor) is not None
-                and tensor.is_leaf
-                and (gradient := tensor.grad) is not None
-            ):
-                leaf.gradient_seen = Ref(gradient), internals.version(gradient)
+    def updated_by_hand(self, readings: list[Reading], *, by_value: bool) -> bool:
+        """Whether the weights have changed since the last backward call, with no optimizer involved."""
+        written = self.written_since()
+        if not by_value:
+            return written or self._updates_bypass_versions
+        moved = compare_values([leaf for leaf in self._registry.rows if leaf.received or leaf.queried])
+        self._updates_bypass_versions |= bool(moved) and not written  # as writes through `.data` do
+        self.consumed(moved, readings)
+        return bool(moved)
 
     def is_new(self, leaf: Leaf, gradient: Tensor, *, same_tensor: bool) -> bool:
-        """Whether `gradient` was put there since the last look; with `same_tensor`, also by a write in place."""
+        """Whether `gradient` was put there since the last look; with `same_tensor`, also by a write in
+        place.
+        """
         seen, version = leaf.gradient_seen, internals.version(gradient)
         leaf.gradient_seen = Ref(gradient), version
         if seen is None or seen[0]() is not gradient:
@@ -86,6 +79,13 @@ class UpdateAudit:
     def backward_ended(self, received: list[Leaf], place: Place) -> None:
         self._carried.update(self._consumed.intersection(received))
         self._unconsumed.update((leaf, place) for leaf in received if leaf in self._ever_consumed)
+        for leaf in self._registry.rows:
+            if (
+                (tensor := leaf.tensor) is not None
+                and tensor.is_leaf
+                and (gradient := tensor.grad) is not None
+            ):
+                leaf.gradient_seen = Ref(gradient), internals.version(gradient)
 
     def consumed(self, leaves: list[Leaf], readings: list[Reading]) -> None:
         """An update is using the gradients of `leaves`."""
@@ -120,16 +120,13 @@ class UpdateAudit:
             if all(tensor is None or measure.is_blank(tensor.grad) for tensor in tensors):
                 optimizer.emptied_steps += 1
                 optimizer.cleared_at = cleared_at
-
-    def count_wasted(
-        self, optimizer: TrackedOptimizer, readings: list[Reading], cleared_at: Place | None
-    ) -> None:
-        """Count earlier calls from the same line whose gradients were cleared before this step."""
+        # Earlier calls from the same line, cleared unread before this step, were for nothing.
+        was_read, self._reads_at_step = self._gradient_reads() != self._reads_at_step, self._gradient_reads()
         wasted = sum(
             earlier.origin is readings[-1].origin and not later.accumulates
-            for earlier, later in zip(readings, readings[1:], strict=False)
+            for earlier, later in pairwise(readings)
         )
-        if wasted:
+        if wasted and not was_read:
             optimizer.wasted_passes += wasted
             optimizer.cleared_at = cleared_at
 
@@ -142,3 +139,19 @@ def note_rates(note: TrackedOptimizer, groups: list[dict[str, object]]) -> None:
             highest = tracked.highest_rate = max(rate, tracked.highest_rate or 0.0)
             tracked.idle_steps = tracked.idle_steps + 1 if abs(rate) <= _IDLE_RATE * highest else 0
             tracked.scheduled = "initial_lr" in group
+
+
+def compare_values(leaves: list[Leaf]) -> list[Leaf]:
+    """The leaves whose values differ from when they were last compared."""
+    moved = []
+    for leaf in leaves:
+        tensor = leaf.tensor
+        checksum = None if tensor is None else measure.checksum(tensor)
+        if checksum is None:
+            continue
+        if leaf.checksum is not None:
+            if checksum != leaf.checksum:
+                moved.append(leaf)
+            leaf.changed = leaf.changed or checksum != leaf.checksum
+        leaf.checksum = checksum
+    return moved

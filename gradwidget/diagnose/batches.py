@@ -28,7 +28,7 @@ def _predicts_for_each_position(flow: Flow, start: int, length: int, batch: int)
     while pending:
         index = pending.pop()
         for child in flow.children[index]:
-            op, axes = flow.ops[child], _leading(flow.ops[child])
+            axes = _leading(flow.ops[child])
             is_pooled = axes[:1] == (length,) and (len(axes) == 1 or axes[1:] == (1,))
             if index in pooled and batch in axes and length in axes:
                 return False  # only a statistic, which is spread over the batch again
@@ -77,7 +77,10 @@ def _blame(evidence: Evidence, flow: Flow, index: int, length: int, batch: int |
     module = evidence.module(op.module)
     name = f"`{module.name}`" if module else "this layer"
     fix = "match the layer's `batch_first` to its input: `batch_first=True` for (batch, sequence, features)."
-    took = f"It takes {length} as the sequence length and {batch} as the batch size, but the rest of the code has {length} samples."
+    took = (
+        f"It takes {length} as the sequence length and {batch} as the batch size, but the rest of the code "
+        f"has {length} samples."
+    )
     if batch is None:
         fix = "give the input a sequence axis: (batch, sequence, features), with `batch_first=True`."
         took = f"Its input has two axes, so it takes the {length} samples as one sequence."

@@ -57,7 +57,10 @@ def blame_cuts(
 def _cut_off(evidence: Evidence, prefix: str = "") -> Callable[[str, list[int]], str]:
     def headline(code: str, indices: list[int]) -> str:
         if code == "grad-disabled":
-            return f"{prefix}gradients were off during the forward pass, so none can reach {subject(evidence, indices)}"
+            return (
+                f"{prefix}gradients were off during the forward pass, so none reach "
+                f"{subject(evidence, indices, every='the')}"
+            )
         return f"{prefix}the loss is cut off from {subject(evidence, indices)}"
 
     return headline
@@ -142,11 +145,17 @@ def unused_target(evidence: Evidence) -> Iterator[Blame]:
         message = f"`autograd.grad` was asked for the gradient at {what}, which its output does not depend on"
         if op is not None and op.kind == "op":
             label = "makes a new tensor, which the output was not computed from"
-            fix = "ask for the very tensor that went into the model, and slice or reshape the gradient afterwards."
+            fix = (
+                "ask for the very tensor that went into the model, and slice or reshape the gradient "
+                "afterwards."
+            )
             notes = seen_at(incident.place, incident.iteration)
             finding = Finding("unused-parameter", "error", message, fix, where(op.place), names, label, notes)
         else:
-            fix = "use it in the forward pass or leave it out. If it is only sometimes used, pass `allow_unused=True`."
+            fix = (
+                "use it in the forward pass or leave it out. If it is only sometimes used, pass "
+                "`allow_unused=True`."
+            )
             finding = Finding("unused-parameter", "error", message, fix, where(incident.place), names)
         yield Blame(finding, flow, tuple(missed), incident.fatal)
 
@@ -155,14 +164,13 @@ def starved_by_cut(evidence: Evidence) -> Iterator[Blame]:
     """Backward works, yet some parameters never get a gradient, and a cut is why."""
     waiting = evidence.starved - evidence.explained
     for incident in evidence.incidents("missing-grad"):
-        index = incident.value and incident.value.parameter
+        index = incident.parameter
         if index is not None and not evidence.parameters[index].received:
             waiting.add(index)
     # A pass that their own optimizer followed was meant for them; another may cut them on purpose.
     for flow in sorted(evidence.completed, key=lambda flow: waiting.isdisjoint(evidence.trained_by(flow))):
         cuts = flow.cuts(mask(waiting)) or _dropped_by_function(flow, mask(waiting))
-        for blame in blame_cuts(evidence, flow, cuts, _cut_off(evidence)):
-            yield blame
+        yield from blame_cuts(evidence, flow, cuts, _cut_off(evidence))
         for cut in cuts:
             waiting.difference_update(members(cut.parameters))
             evidence.explained.update(members(cut.parameters))
@@ -195,7 +203,10 @@ def late_cut(evidence: Evidence) -> Iterator[Blame]:
         }
         cuts = flow.cuts(mask(lost)) if lost else []
         headline = _cut_off(evidence, f"in iteration {graph.first_iteration:,}, ")
-        intent = f"{verb(lost, 'It', 'They')} had gradients before. If stopping them here is deliberate, add `# gradcheck: ignore` to the line."
+        intent = (
+            f"{verb(lost, 'It', 'They')} had gradients before. If stopping them here is deliberate, add `# "
+            "gradcheck: ignore` to the line."
+        )
         yield from blame_cuts(evidence, flow, cuts, headline, "warning", (Note(intent),))
         evidence.explained.update(index for cut in cuts for index in members(cut.parameters))
 
@@ -204,8 +215,9 @@ def refused_conversion(evidence: Evidence) -> Iterator[Blame]:
     for incident in evidence.incidents("numpy-refused"):
         if incident.fatal:
             fix = (
-                "if the result feeds the loss, rewrite this step with torch's own functions, because `.detach()` "
-                "would cut the graph. If it is only for logging or plotting, call `.detach()` first."
+                "if the result feeds the loss, rewrite this step with torch's own functions, because "
+                "`.detach()` would cut the graph. If it is only for logging or plotting, call `.detach()` "
+                "first."
             )
             message = "NumPy cannot take a tensor that requires grad, as it cannot record gradients"
             yield Blame(Finding("graph-cut", "error", message, fix, where(incident.place)), fatal=True)

@@ -14,7 +14,8 @@ from gradwidget.recording import Op, Switch
 
 _STAY_IN_TORCH = (
     "keep the value as a tensor all the way to the loss, using torch's own functions in place of Python, "
-    "`math`, NumPy or other libraries. Join several tensors with `torch.stack`, and convert only a copy for logging."
+    "`math`, NumPy or other libraries. Join several tensors with `torch.stack`, and convert only a copy "
+    "for logging."
 )
 
 
@@ -62,11 +63,11 @@ def _explain_op(op: Op, route: list[Op]) -> Explanation:
     location, notes = where(op.place), in_library(op.place) if op.place.user else ()
     name = op_text(op.name)
     exit_at = next((i for i, step in enumerate(route) if step.kind == "python"), None)
-    if exit_at is not None and exit_at + 1 < len(route):
-        left, back = route[exit_at], route[exit_at + 1]
-        returned = back.reentry or back.place.user
-        if left.name == "__float__" and returned == left.place.user == location:
-            return _rewrapped(location, notes)
+    if exit_at is not None:
+        left, back = route[exit_at], next(iter(route[exit_at + 1 :]), None)
+        returned = (back.reentry or back.place.user) if back else None
+        if back and left.name == "__float__" and returned == left.place.user == location:
+            return _rewrapped(back, location, notes)
         kind = {"item": "a Python number", "__float__": "a Python number", "tolist": "a Python list"}
         label = (
             f"takes the value out of torch as {kind.get(left.name, 'a NumPy array')}, which has no history"
@@ -79,8 +80,9 @@ def _explain_op(op: Op, route: list[Op]) -> Explanation:
     if op.name == "data=" or any(step.name == "written to" for step in route[:3]):
         label = "copies the numbers into an existing tensor and leaves their history behind"
         fix = (
-            "use the computed tensor itself instead of writing it into a weight: pass it to a function such as "
-            "`F.linear`, or run the module with `torch.func.functional_call(module, {name: tensor}, args)`."
+            "use the computed tensor itself instead of writing it into a weight: pass it to a function "
+            "such as `F.linear`, or run the module with `torch.func.functional_call(module, {name: "
+            "tensor}, args)`."
         )
     elif is_whole_numbers(op):
         label = (
@@ -99,7 +101,7 @@ def _explain_op(op: Op, route: list[Op]) -> Explanation:
         label = "makes a new leaf, which starts with no history"
         fix = "use the computed tensor as it is, without wrapping it in `nn.Parameter` or `Variable`."
     elif op.name in ("tensor", "new_tensor", "as_tensor", "asarray", "new tensor"):
-        return _rewrapped(location, notes)
+        return _rewrapped(op, location, notes)
     elif op.name in ("detach", "detach_", "data"):
         label = f"{name} keeps the numbers and drops their history"
         if op.name in expression(location) or not expression(location):
@@ -114,11 +116,13 @@ def _explain_op(op: Op, route: list[Op]) -> Explanation:
     return Explanation("graph-cut", location, label, fix, notes)
 
 
-def _rewrapped(location: Location | None, notes: tuple[Note, ...]) -> Explanation:
+def _rewrapped(op: Op, location: Location | None, notes: tuple[Note, ...]) -> Explanation:
     fix = "use the tensor as it is, or join several with `torch.stack` (once for each level of nesting)."
     argument = re.fullmatch(r"[\w.]*[tT]ensor\((\w+)\)", expression(location))
     if argument:
-        fix = f"use `torch.stack({argument[1]})` if `{argument[1]}` is a list of tensors, and otherwise use it as it is."
+        fix = f"use `{argument[1]}` as it is, or `torch.stack({argument[1]})` if it is a list of tensors."
+        if len(op.parents) > 1 and len(op.shape or ()) == 1:
+            fix = f"use `torch.stack({argument[1]})`."
     return Explanation(
         "graph-cut", location, "copies the numbers and leaves their history behind", fix, notes
     )
@@ -135,39 +139,54 @@ def explain_switch(evidence: Evidence, switch: Switch) -> Explanation:
         location = sources.switching_off(evidence.recording.sources)
         label = "likely the cause: it turns gradients off until something turns them on again"
         notes = (Note("Gradients were already off when this code started."),)
-        fix = "run `torch.set_grad_enabled(True)`, and use `with torch.no_grad():` around code that needs them off."
+        fix = (
+            "run `torch.set_grad_enabled(True)`, and use `with torch.no_grad():` around code that needs "
+            "them off."
+        )
     elif switch.kind == "checkpoint":
         label = "reentrant checkpointing records nothing when none of its tensor inputs requires grad"
         fix = "pass `use_reentrant=False` to `checkpoint`."
         if place.package == "transformers":
-            fix = 'call `gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})`.'
+            fix = 'pass `gradient_checkpointing_kwargs={"use_reentrant": False}` where you enable it.'
     elif switch.kind == "function":
         code, label = (
             "graph-cut",
             f"`{switch.function}` tracks only the tensors that are passed to it directly",
         )
         fix = (
-            f"give `{switch.function}.apply` each tensor as its own argument, not inside a list or an object, "
-            "and return a gradient for each from `backward`."
+            f"give `{switch.function}.apply` each tensor as its own argument, not inside a list or an "
+            "object, and return a gradient for each from `backward`."
         )
     elif place.package in ("lightning", "pytorch_lightning", "lightning_fabric"):
         label = "Lightning runs validation, test and prediction with gradients off"
-        fix = "build the trainer with `Trainer(inference_mode=False)` and put the step under `with torch.enable_grad():`."
+        fix = (
+            "build the trainer with `Trainer(inference_mode=False)` and put the step under `with "
+            "torch.enable_grad():`."
+        )
     elif place.library is not None and "distributions" in place.library.file:
         code, label = "graph-cut", "`sample` draws its values with gradients off"
-        fix = "use `rsample()` where the distribution has it; otherwise build the loss from `log_prob` of the sample."
+        fix = (
+            "use `rsample()` where the distribution has it; otherwise build the loss from `log_prob` of "
+            "the sample."
+        )
     elif place.library is not None:
         label = f"`{place.function}` runs with gradients off"
-        fix = f"use `{place.function}` only for results that need no gradient, and call the model itself for those in the loss."
+        fix = (
+            f"use `{place.function}` only for results that need no gradient, and call the model itself for "
+            "those in the loss."
+        )
     elif switch.function:
         label = f"turns gradients off for all of `{switch.function}` and whatever it calls"
         fix = (
-            f"remove the decorator, or put the part that must train under `with torch.enable_grad():`, or compute "
-            f"it without going through `{switch.function}`."
+            "remove the decorator, or put the part that must train under `with torch.enable_grad():`, or "
+            f"compute it without going through `{switch.function}`."
         )
     elif not switch.scoped:
         label = "turns gradients off, and nothing turned them on again"
         fix = "use `with torch.no_grad():` instead, which restores them on every way out of the block."
     else:
-        fix = f"move the computation that feeds the loss out of the {name} block. To keep weights fixed, call `.requires_grad_(False)` on them instead."
+        fix = (
+            f"move the computation that feeds the loss out of the {name} block. To keep weights fixed, call "
+            "`.requires_grad_(False)` on them instead."
+        )
     return Explanation(code, location, label, fix, notes)

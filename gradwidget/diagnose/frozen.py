@@ -21,7 +21,10 @@ def _explain(
 ) -> Finding:
     recording, names = evidence.recording, evidence.names(indices)
     parameters = [evidence.parameters[index] for index in sorted(indices)]
-    message = f"{subject(evidence, indices, adjective='frozen')} {verb(names, 'has', 'have')} `requires_grad=False`, {consequence}"
+    message = (
+        f"{subject(evidence, indices, adjective='frozen')} {verb(names, 'has', 'have')} "
+        f"`requires_grad=False`, {consequence}"
+    )
     fix = "call `.requires_grad_(True)` on the layers that should train, before building the optimizer."
     label = "freezes them" if len(names) > 1 else "freezes it"
     place = next((p.frozen_at for p in parameters if p.frozen_at), None)
@@ -31,7 +34,10 @@ def _explain(
     ):
         location = where(original.frozen_at)
         label = f"freezes `{original.model or original.name}`, and with it every copy made afterwards"
-        fix = "call `.requires_grad_(True)` on the copy. To keep reference weights, take `p.detach().clone()` of each instead of freezing the model."
+        fix = (
+            "call `.requires_grad_(True)` on the copy. To keep reference weights, take "
+            "`p.detach().clone()` of each instead of freezing the model."
+        )
     elif place is not None:
         notes = (*in_library(place), *notes) if place.user else notes
     if any(module.package == "peft" for module in recording.modules) and any(
@@ -93,7 +99,7 @@ def frozen_target(evidence: Evidence) -> Iterator[Blame]:
     """A gradient was asked of a tensor that does not require one."""
     for incident in evidence.incidents("target-frozen", "missing-grad"):
         value = incident.value
-        index = value and value.parameter
+        index = incident.parameter
         if value is None or (index is not None and index in evidence.explained):
             continue
         parameter = None if index is None else evidence.parameters[index]
@@ -115,7 +121,8 @@ def frozen_target(evidence: Evidence) -> Iterator[Blame]:
                 "frozen",
                 "error",
                 f"{name} does not require grad, so no gradient is computed for it",
-                f"call `.requires_grad_()` on {name} before the forward pass, and again whenever it is replaced.",
+                f"call `.requires_grad_()` on {name} before the forward pass, and again whenever it is "
+                "replaced.",
                 location or where(incident.place),
                 (value.name,) if value.name else (),
                 "makes it without `requires_grad`" if location else "",
@@ -151,7 +158,10 @@ def frozen_but_wanted(evidence: Evidence) -> Iterator[Blame]:
         for group in optimizer.groups:
             has_own_rate = group.highest_rate and rates.count(group.highest_rate) == 1
             if group.parameters and frozen.issuperset(group.parameters) and has_own_rate:
-                consequence = f"though `{optimizer.name}` has a learning rate of {group.highest_rate:.3g} just for {verb(group.parameters, 'it', 'them')}"
+                consequence = (
+                    f"though `{optimizer.name}` has a learning rate of {group.highest_rate:.3g} just for "
+                    f"{verb(group.parameters, 'it', 'them')}"
+                )
                 yield Blame(_explain(evidence, group.parameters, consequence, notes, "warning"))
                 evidence.explained.update(group.parameters)
     frozen -= evidence.explained

@@ -108,7 +108,7 @@ def _op_node(evidence: Evidence, op: Op, node_id: int) -> GraphNode:
         op.grad_fn,
         op.grad_norm,
         location,
-    )  # type: ignore[arg-type]
+    )
 
 
 def _parameter_node(evidence: Evidence, index: int, node_id: int, row: int | None) -> GraphNode:

@@ -31,7 +31,10 @@ def gradient_of_non_leaf(evidence: Evidence) -> Iterator[Blame]:
             )
         else:
             consequence, seen = "its `.grad` stays None", "Its `.grad` is read at"
-            fix = f"to train it, {_MAKE_A_LEAF} To only look at its gradient, call `.retain_grad()` before backward."
+            fix = (
+                f"to train it, {_MAKE_A_LEAF} To only look at its gradient, call `.retain_grad()` before "
+                "backward."
+            )
         finding = Finding(
             "non-leaf",
             "error" if incident.fatal else "warning",
@@ -61,7 +64,8 @@ def converted_parameter(evidence: Evidence) -> Iterator[Blame]:
             finding = Finding(
                 "non-leaf",
                 "error",
-                f"`{parameter.name}` is a computed copy of a parameter, so no optimizer holds it and it never trains",
+                f"`{parameter.name}` is a computed copy of a parameter, so no optimizer holds it and it "
+                "never trains",
                 "convert or scale the values first and wrap them last: `nn.Parameter(values.to(...))`.",
                 sources.assignment(evidence.recording.sources, parameter.name),
                 (parameter.name,),

@@ -28,7 +28,7 @@ _COLLAPSE, _TINY, _DEEP = 1e-4, 1e-7, 4
 
 
 def _bad_rows(evidence: Evidence) -> list[int]:
-    return np.flatnonzero(~np.isfinite(evidence.totals)).tolist()  # type: ignore[no-any-return]
+    return np.flatnonzero(~np.isfinite(evidence.totals)).tolist()
 
 
 def exploding_gradient(evidence: Evidence) -> Iterator[Blame]:
@@ -47,16 +47,26 @@ def exploding_gradient(evidence: Evidence) -> Iterator[Blame]:
     if not (has_grown or is_huge):
         return
     start, end = int(norms.iterations[first]), int(norms.iterations[peak])
-    message = f"the gradient norm grows from {totals[first]:.3g} in iteration {start:,} to {totals[peak]:.3g} in iteration {end:,}"
-    fix = "lower the learning rate, and scale the inputs and targets to about 1. `clip_grad_norm_` can limit the damage."
+    message = (
+        f"the gradient norm grows from {totals[first]:.3g} in iteration {start:,} to {totals[peak]:.3g} in "
+        f"iteration {end:,}"
+    )
+    fix = (
+        "lower the learning rate, and scale the inputs and targets to about 1. `clip_grad_norm_` can limit "
+        "the damage."
+    )
     if not has_grown:
         message = f"the gradient norm is {totals[first]:.3g} from the first iteration"
-        fix = "scale the inputs and targets to about 1, and initialise the weights smaller or add normalisation layers."
+        fix = (
+            "scale the inputs and targets to about 1, and initialise the weights smaller or add "
+            "normalisation layers."
+        )
     notes: tuple[Note, ...] = ()
     if len(losses) > 1:
         notes += (
             Note(
-                f"The loss goes from {losses[0]:.3g} to {losses[-1]:.3g}{', and then overflows' if overflowed else ''}."
+                f"The loss goes from {losses[0]:.3g} to "
+                f"{losses[-1]:.3g}{', and then overflows' if overflowed else ''}."
             ),
         )
     optimizer = next(iter(evidence.stepping), None)
@@ -157,7 +167,8 @@ def _explain_blowup(blowup: Blowup) -> tuple[str, str]:
         what = f"`{blowup.op}`" if blowup.op else "a tensor used here"
         return (
             f"{what} already holds {blowup.value}",
-            "find the bad values with `torch.isfinite`, and remove or fill them before they enter the model. If they are weights, build the model again.",
+            "find the bad values with `torch.isfinite`, and remove or fill them before they enter the "
+            "model. If they are weights, build the model again.",
         )
     guard = "with `clamp` or by adding a small number such as `1e-6`"
     if blowup.stage == "forward":
@@ -192,15 +203,15 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Blame]:
     losses = evidence.losses
     if not len(evidence.values) or (len(losses) > 1 and abs(np.median(losses[-3:])) < abs(losses[0]) / 2):
         return
-    # The best that each parameter does lately, so that one poor batch counts for nothing.
-    recent = evidence.values[-max(2, len(evidence.values) // 4) :].max(axis=0)
+    # The best that each parameter ever does, so that a slow start or a poor batch counts for nothing.
+    best = evidence.values.max(axis=0)
     for flow in evidence.completed[:4]:
         layers = [
             kept
             for layer in _layers(evidence, flow)
-            if (kept := [i for i in layer if recent[i] > 0 and i not in evidence.explained])
+            if (kept := [i for i in layer if best[i] > 0 and i not in evidence.explained])
         ]
-        sizes = np.array([recent[layer].max() for layer in layers])
+        sizes = np.array([best[layer].max() for layer in layers])
         if len(layers) < _DEEP or not np.isfinite(sizes).all():
             continue
         top = sizes.max()

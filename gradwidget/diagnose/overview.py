@@ -9,16 +9,17 @@ from gradwidget.result import ParameterRow, gradient_state
 
 _BLIND_SPOTS = {
     "compiled": (
-        "Code compiled with `torch.compile` ran unobserved. Norms are still exact for backward calls outside it, "
-        "but to get the line of a cut inside it, run once with `torch.compiler.set_stance('force_eager')`."
+        "Code compiled with `torch.compile` ran unobserved. Norms are still exact for backward calls "
+        "outside it, but to get the line of a cut inside it, run once with "
+        "`torch.compiler.set_stance('force_eager')`."
     ),
     "threads": (
         "Backward ran in another thread, where only norms are recorded. To get lines, put "
         "`with gradwidget.watch() as report:` inside that thread's function."
     ),
     "processes": (
-        "Other processes were started, and training in them cannot be seen from here. Put "
-        "`with gradwidget.watch() as report:` inside the function that they run, and `report.save(...)` after it."
+        "Other processes were started, and training in them cannot be seen from here. Put `with "
+        "gradwidget.watch() as report:` inside the function that they run, and `report.save(...)` after it."
     ),
 }
 
@@ -64,7 +65,10 @@ def summary(recording: Recording, rows: list[ParameterRow]) -> str:
         if not recording.ops_seen:
             return "No PyTorch work was seen, so there was nothing to check."
         used = f" using {count(len(rows), 'parameter')}" if rows else ""
-        return f"Saw {count(recording.ops_seen, 'torch operation')}{used} but no backward call, so there were no gradients to check."
+        return (
+            f"Saw {count(recording.ops_seen, 'torch operation')}{used} but no backward call, so there were "
+            "no gradients to check."
+        )
     trainable = [row for row in rows if row.requires_grad]
     if not recording.iterations:
         done = "Checked `autograd.grad` only" if recording.grad_calls else "No backward call completed"
@@ -74,8 +78,9 @@ def summary(recording: Recording, rows: list[ParameterRow]) -> str:
         sum(bool(row.updated) for row in trainable),
     )
     return (
-        f"Checked {count(recording.iterations, 'iteration')} for cuts, unused or unoptimised parameters, and missing, zero, "
-        f"stale or non-finite gradients. Of {count(len(trainable), 'trainable parameter')}, {reached:,} got gradients and {updated:,} changed."
+        f"Checked {count(recording.iterations, 'iteration')} for cuts, unused or unoptimised parameters, "
+        "and missing, zero, stale or non-finite gradients. Of "
+        f"{count(len(trainable), 'trainable parameter')}, {reached:,} got gradients and {updated:,} changed."
     )
 
 
@@ -83,14 +88,16 @@ def caveats(recording: Recording, *, error_explained: bool) -> list[str]:
     said = []
     if recording.fault:
         said.append(
-            f"Recording stopped early because of a fault in gradwidget ({recording.fault}). Your code ran on unaffected."
+            f"Recording stopped early because of a fault in gradwidget ({recording.fault}). Your code ran "
+            "on unaffected."
         )
     if recording.error and not error_explained:
         said.append(f"The run ended with an error that no finding explains: {recording.error}")
     calls = recording.backward_calls + recording.grad_calls
     if recording.traced_calls < calls and "threads" not in recording.blind_spots:
         said.append(
-            f"Norms cover every iteration; {recording.traced_calls:,} of {calls:,} backward calls were traced op by op. `--trace all` traces every one."
+            f"Norms cover every iteration; {recording.traced_calls:,} of {calls:,} backward calls were "
+            "traced op by op. `--trace all` traces every one."
         )
     said += [text for spot, text in _BLIND_SPOTS.items() if spot in recording.blind_spots]
     if any(graph.partial for graph in recording.passes) or (
@@ -99,10 +106,12 @@ def caveats(recording: Recording, *, error_explained: bool) -> list[str]:
         said.append("There were too many operations to keep, so the graph is partial.")
     if merged := recording.norms.merged_rows:
         said.append(
-            f"Up to iteration {recording.norms.iterations[merged - 1]:,}, only the lowest and highest norms of each span of iterations are kept."
+            f"Up to iteration {recording.norms.iterations[merged - 1]:,}, only the lowest and highest norms "
+            "of each span of iterations are kept."
         )
     if recording.skipped_steps:
         said.append(
-            f"GradScaler skipped {count(recording.skipped_steps, 'step')} on overflow, as it is meant to. Norms are unscaled."
+            f"GradScaler skipped {count(recording.skipped_steps, 'step')} on overflow, as it is meant to. "
+            "Norms are unscaled."
         )
     return said

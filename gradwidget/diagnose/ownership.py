@@ -75,7 +75,10 @@ def _describe(evidence: Evidence, reason: str, indices: list[int], replaced: lis
         (o for o in evidence.stepping if not set(o.parameters).isdisjoint(replaced)), evidence.stepping[0]
     )
     built = built_at(evidence, optimizer)
-    message = f"{subject(evidence, indices)} {verb(names, 'gets', 'get')} gradients, but no optimizer that steps holds {them}"
+    message = (
+        f"{subject(evidence, indices)} {verb(names, 'gets', 'get')} gradients, but no optimizer that steps "
+        f"holds {them}"
+    )
     severity: Severity = "error"
     notes = note_at(f"`{optimizer.name}` steps at", optimizer.step_at)
     if reason == "rebuilt":
@@ -84,15 +87,24 @@ def _describe(evidence: Evidence, reason: str, indices: list[int], replaced: lis
     elif reason == "hidden":
         location = sources.assignment(recording.sources, first.hidden_in)
         label = f"`parameters()` does not look inside `{first.hidden_in}`"
-        fix = "keep layers in `nn.ModuleList` or `nn.ModuleDict`, and tensors in `nn.Parameter` or `nn.ParameterList`."
+        fix = (
+            "keep layers in `nn.ModuleList` or `nn.ModuleDict`, and tensors in `nn.Parameter` or "
+            "`nn.ParameterList`."
+        )
         if first.name == first.hidden_in:
             label, fix = "is a plain tensor, which `parameters()` leaves out", "wrap it in `nn.Parameter`."
     elif reason == "replaced":
         location, label = where(first.created_at), "makes new parameters after the optimizer was built"
+        if location is not None and not any(
+            p.model == first.model and p.received
+            for p in map(evidence.parameters.__getitem__, evidence.stepped)
+        ):
+            location = sources.assignment(recording.sources, first.model) or location
         if location is None:
             location, label = built, "was given other parameters than the ones in use now"
         stale = Note(
-            f"`{optimizer.name}` still holds {listing(evidence.names(replaced))}, which the loss no longer uses."
+            f"`{optimizer.name}` still holds {listing(evidence.names(replaced))}, which the loss no longer "
+            "uses."
         )
         notes = (stale, *(note_at("It was built at", built) if location != built else ()))
         fix = "build the optimizer after the model's last change, and again whenever the model is replaced."
@@ -106,8 +118,9 @@ def _describe(evidence: Evidence, reason: str, indices: list[int], replaced: lis
     else:
         location, label = built, f"was not given {them}"
         fix = (
-            f"add {them} to the optimizer, for example with `add_param_group`. If {verb(names, 'it', 'they')} should "
-            "stay fixed, which looks the same at run time, call `.requires_grad_(False)` to save the work."
+            f"add {them} to the optimizer, for example with `add_param_group`. If "
+            f"{verb(names, 'it', 'they')} should stay fixed, which looks the same at run time, call "
+            "`.requires_grad_(False)` to save the work."
         )
         unfrozen = where(first.unfrozen_at) or _unfrozen_after(evidence, built, first)
         late = unfrozen or where(first.created_at if optimizer.created_at is None else None)
@@ -143,7 +156,9 @@ def _is_fixed_on_purpose(evidence: Evidence, parameters: list[Parameter]) -> boo
                 or parameters[0].model not in {p.model for p in trained}
             )
         )
-        or not any(parameter.model for parameter in trained)  # an input is being optimised
-        and bool(modules)
+        or (
+            not any(parameter.model for parameter in trained)  # an input is being optimised
+            and bool(modules)
+        )
         or (is_pretrained and len(parameters) > len(trained))
     )

@@ -18,14 +18,13 @@ def overwritten_value(evidence: Evidence) -> Iterator[Blame]:
         value, reader = incident.value, incident.reader
         needer = op_text(reader.made_by) if reader else "backward"
         what = f"`{value.name}`" if value and value.name else "a value"
-        notes = (
-            (*note_at("The old value is needed for the gradient of", reader and reader.made_at),)
-            if reader
-            else ()
-        )
+        notes = (*note_at("The old value is needed for the gradient of", reader.made_at),) if reader else ()
         notes += seen_at(incident.place, incident.iteration)
         label = "overwrites it in place"
-        fix = "make a new tensor instead: `x = x + y` for `x += y`, `inplace=False`, or `.clone()` before the write."
+        fix = (
+            "make a new tensor instead: `x = x + y` for `x += y`, `inplace=False`, or `.clone()` before "
+            "the write."
+        )
         if value is None:
             location, label = where(reader.made_at if reader else incident.place), ""
             fix = f"{fix} {TRACE_ALL}" if not flow.graph.traced else fix
@@ -35,7 +34,10 @@ def overwritten_value(evidence: Evidence) -> Iterator[Blame]:
             label = "updates the weights in place, between a forward pass and its backward"
             fix = "run every `backward()` before this step, or compute the later loss again after it."
             if reader is not None and any(op.place == reader.made_at and op.spent_by for op in flow.ops):
-                fix = "`.detach()` whatever is carried over from the last iteration, or compute it again after the step."
+                fix = (
+                    "`.detach()` whatever is carried over from the last iteration, or compute it again "
+                    "after the step."
+                )
         message = f"{what} was changed in place after {needer} had saved it for backward"
         names = (value.name,) if value and value.parameter is not None else ()
         finding = Finding(
@@ -59,8 +61,8 @@ def refused_write(evidence: Evidence) -> Iterator[Blame]:
                 f"{what} is a leaf that requires grad, and is written to in place while gradients are on"
             )
             fix = (
-                "if this is an update or an initialisation, put it under `with torch.no_grad():`. If it is part of "
-                "the forward pass, write to a `.clone()` or use the op that makes a new tensor."
+                "if this is an update or an initialisation, put it under `with torch.no_grad():`. If it is "
+                "part of the forward pass, write to a `.clone()` or use the op that makes a new tensor."
             )
         else:
             message = f"{what} is a view that autograd does not allow to be changed in place"
@@ -86,6 +88,7 @@ def freed_graph(evidence: Evidence) -> Iterator[Blame]:
         behind = set(members(flow.reached))
         if not any(evidence.parameters[index].copied_to and index in evidence.explained for index in behind):
             yield _blame_carried(evidence, flow, incident)
+        evidence.explained |= behind
 
 
 def _carried(flow: Flow) -> list[int]:
@@ -118,26 +121,44 @@ def _blame_carried(evidence: Evidence, flow: Flow, incident: Incident) -> Blame:
     root = flow.ops[flow.graph.roots[0]]
     message = f"{value_name(op)} still carries a graph that an earlier backward call has already freed"
     location, label = where(op.place), "is computed once here, and then used in more than one backward call"
+    is_recurrent = any(other.place == op.place and other.age < op.age for other in flow.ops)
+    if is_recurrent:
+        message = (
+            f"{value_name(op)} from the previous iteration still carries its graph, which backward has "
+            "already freed"
+        )
+        label = "a result of this line is fed back in with its history"
     if op.kind == "untraced":
         location, label = (
             sources.assignment(evidence.recording.sources, op.variable),
             f"likely the cause: it {label}",
         )
     name = f"{op.variable}.detach()" if op.variable else ".detach()"
-    fix = f"use `{name}` if no gradient should flow back through it; otherwise compute it again for each backward call."
+    fix = (
+        f"use `{name}` if no gradient should flow back through it; otherwise compute it again for each "
+        "backward call."
+    )
     if (
         op.spent_by is not None
         and op.spent_by.user != incident.place.user
         and not _has_worked_before(evidence, flow)
     ):
         message = f"two backward calls share the graph behind {value_name(op)}, and the first one frees it"
-        fix = f"add the losses and call `backward()` once, or use `{name}` in the loss that should not train through it."
+        fix = (
+            f"add the losses and call `backward()` once, or use `{name}` in the loss that should not train "
+            "through it."
+        )
         if root.age:
             notes = (*note_at("The shared value is computed at", location), *notes)
             location, label = where(op.spent_by), "frees the graph that the next backward call needs"
+    elif is_recurrent:
+        fix = (
+            "call `.detach()` on the value that you carry into the next iteration, such as a hidden state "
+            "or a running loss."
+        )
     elif carried[0] in flow.graph.roots:
         fix = "move the forward pass into the loop, so that each `backward()` gets a new loss."
-    if op.spent_by is not None and where(op.spent_by) != location:
+    if op.spent_by is not None and where(op.spent_by) not in (location, where(incident.place)):
         notes = (*note_at("Its graph was freed by", op.spent_by), *notes)
     finding = Finding(
         "graph-reused",

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from gradwidget.diagnose.cuts import blame_cuts
 from gradwidget.diagnose.evidence import Blame, Evidence
-from gradwidget.diagnose.flow import Cut, Flow, mask
+from gradwidget.diagnose.flow import Cut, Flow, mask, members
 from gradwidget.diagnose.wording import note_at, seen_at, subject, where
 from gradwidget.findings import Finding
 from gradwidget.recording import Op
@@ -35,7 +35,7 @@ def _split_into_terms(flow: Flow, trained: int) -> tuple[set[int], list[tuple[in
             continue
         spine.add(index)
         op = flow.ops[index]
-        grad_fn = op.grad_fn or ""
+        grad_fn = "" if op.composite else op.grad_fn or ""
         training = [parent for parent in op.parents if flow.reach[parent] & trained]
         others = [parent for parent in op.parents if parent not in training]
         if _ADDS.fullmatch(grad_fn):
@@ -81,7 +81,11 @@ def _value_sources(flow: Flow, cut: Cut, spine: set[int]) -> list[int]:
     """The cut's inputs and, through sums, theirs."""
     found = [parent for parent in flow.ops[cut.op].parents if flow.ops[parent].kind != "parameter"]
     for index in found:
-        if index not in spine and _ADDS.fullmatch(flow.ops[index].grad_fn or ""):
+        if (
+            index not in spine
+            and not flow.ops[index].composite
+            and _ADDS.fullmatch(flow.ops[index].grad_fn or "")
+        ):
             found += [parent for parent in flow.ops[index].parents if flow.ops[parent].kind != "parameter"]
     return found
 
@@ -89,7 +93,10 @@ def _value_sources(flow: Flow, cut: Cut, spine: set[int]) -> list[int]:
 def dead_term(evidence: Evidence) -> Iterator[Blame]:
     def headline(code: str, indices: list[int]) -> str:
         cause = "was computed with gradients off" if code == "grad-disabled" else "is a constant"
-        return f"a term added into the loss {cause}, so it has no effect on {subject(evidence, indices)}"
+        return (
+            f"a term added into the loss {cause}, so it has no effect on "
+            f"{subject(evidence, indices, every='the')}"
+        )
 
     for flow in evidence.completed:
         trained = mask(evidence.trained_by(flow))
@@ -98,6 +105,9 @@ def dead_term(evidence: Evidence) -> Iterator[Blame]:
         for total, cuts in _dead_terms(flow, trained):
             added = note_at("The term is added at", flow.ops[total].place)
             best = [cut for cut in cuts if flow.cause(cut.op) == flow.cause(cuts[0].op)]
+            evidence.explained.update(
+                i for cut in best for i in members(cut.parameters) if not evidence.ever_nonzero[i]
+            )
             yield from blame_cuts(evidence, flow, best, headline, extra=added)
         yield from _gradient_penalty(flow, trained)
 

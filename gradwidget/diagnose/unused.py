@@ -22,7 +22,7 @@ def unused_parameter(evidence: Evidence) -> Iterator[Blame]:
     idle = evidence.starved | {
         index
         for incident in evidence.incidents("missing-grad")
-        if (index := incident.value and incident.value.parameter) is not None
+        if (index := incident.parameter) is not None
         and evidence.parameters[index].requires_grad
         and not evidence.parameters[index].received
     }
@@ -44,7 +44,10 @@ def unused_parameter(evidence: Evidence) -> Iterator[Blame]:
             text = (
                 "DistributedDataParallel waits for a gradient for every trainable parameter, and so raised at"
             )
-            fix = f"{finding.fix} If it is skipped only sometimes, pass `find_unused_parameters=True` to DistributedDataParallel."
+            fix = (
+                f"{finding.fix} If it is skipped only sometimes, pass `find_unused_parameters=True` to "
+                "DistributedDataParallel."
+            )
             finding = replace(
                 finding, severity="error", fix=fix, notes=(*finding.notes, *note_at(text, unreduced.place))
             )
@@ -74,11 +77,17 @@ def _bypassed(evidence: Evidence, parameter: Parameter) -> tuple[Module, Paramet
 def _describe(evidence: Evidence, reason: str, indices: list[int]) -> Finding:
     recording, first = evidence.recording, evidence.parameters[indices[0]]
     names, who = evidence.names(indices), subject(evidence, indices)
-    message = f"{who} {verb(names, 'takes', 'take')} no part in the loss, and got no gradient in {count(recording.iterations, 'iteration')}"
+    message = (
+        f"{who} {verb(names, 'takes', 'take')} no part in the loss, and got no gradient in "
+        f"{count(recording.iterations, 'iteration')}"
+    )
     if reason == "bypassed" and (found := _bypassed(evidence, first)):
         module, weight = found
         reader = evidence.module(weight.used_by)
-        why = f"`forward` of `{module.name}` never ran: `{reader.name if reader else 'its parent'}` reads its `.{weight.name.rpartition('.')[2]}` directly."
+        why = (
+            f"`forward` of `{module.name}` never ran: `{reader.name if reader else 'its parent'}` reads its "
+            f"`.{weight.name.rpartition('.')[2]}` directly."
+        )
         fix = (
             f"make `{module.type}.weight` return the adapted weight, as `torch.nn.utils.parametrize` does, "
             "or adapt the whole parent layer instead."
@@ -87,6 +96,7 @@ def _describe(evidence: Evidence, reason: str, indices: list[int]) -> Finding:
         return Finding(
             "unused-parameter", "warning", message, fix, where(weight.used_at), names, label, (Note(why),)
         )
+    notes: tuple[Note, ...]
     same_look = "A layer that is left out on purpose, such as a spare head, looks the same at run time."
     if reason == "discarded":
         location, label = where(first.used_at), "its result never reaches the loss"
@@ -94,9 +104,9 @@ def _describe(evidence: Evidence, reason: str, indices: list[int]) -> Finding:
         fix = f"use this result on the way to the loss, or {_ON_PURPOSE}."
     else:
         owners = {
-            module.name: None
+            owner.name: None
             for i in indices
-            if (module := evidence.module(evidence.parameters[i].module)) and not module.ran
+            if (owner := evidence.module(evidence.parameters[i].module)) and not owner.ran
         }
         outermost = next(evidence.idle_modules_around(first.name), None)
         location = sources.assignment(recording.sources, outermost.name if outermost else first.name)

@@ -10,7 +10,7 @@ from gradwidget.diagnose import sources
 from gradwidget.diagnose.evidence import Blame, Evidence
 from gradwidget.diagnose.ownership import built_at
 from gradwidget.diagnose.wording import count, note_at, subject, verb, where
-from gradwidget.findings import Finding, Note
+from gradwidget.findings import Finding, Note, Severity
 
 _ENOUGH_STEPS = 3
 _LONGER_THAN_ACCUMULATION = 16
@@ -29,10 +29,16 @@ def cleared_before_step(evidence: Evidence) -> Iterator[Blame]:
         location = where(optimizer.cleared_at)
         notes = note_at("The step is at", optimizer.step_at) if location else ()
         if fed and optimizer.emptied_steps > optimizer.audited_steps / 2:
-            message = f"the gradients of {subject(evidence, fed)} are cleared after backward and before `{optimizer.name}.step()` can use them"
+            message = (
+                f"the gradients of {subject(evidence, fed)} are cleared after backward and before "
+                f"`{optimizer.name}.step()` can use them"
+            )
             fix = "keep the order `zero_grad()`, `backward()`, `step()`."
         elif fed and optimizer.wasted_passes >= max(_ENOUGH_STEPS, optimizer.audited_steps / 2):
-            message = f"gradients are cleared between backward calls, so `{optimizer.name}.step()` uses only the last batch of each group"
+            message = (
+                f"gradients are cleared between backward calls, so `{optimizer.name}.step()` uses only the "
+                "last batch of each group"
+            )
             fix = "to accumulate gradients, call `zero_grad()` only right after `step()`."
         else:
             continue
@@ -68,7 +74,10 @@ def never_stepped(evidence: Evidence) -> Iterator[Blame]:
     for incident in evidence.incidents("update-dropped"):
         if incident.value is not None and incident.value.parameter in still:
             meant = [i for i in still if evidence.parameters[i].grad_read]
-            message = f"the update for {subject(evidence, meant)} is computed but never stored, so nothing changed in {count(calls, 'backward call')}"
+            message = (
+                f"the update for {subject(evidence, meant)} is computed but never stored, so nothing "
+                f"changed in {count(calls, 'backward call')}"
+            )
             fix = "write into the tensor itself, under `with torch.no_grad():`, as in `p -= rate * p.grad`."
             label = "makes a new tensor and leaves the parameter as it was"
             evidence.explained.update(still)
@@ -91,7 +100,10 @@ def never_stepped(evidence: Evidence) -> Iterator[Blame]:
     if is_measuring or is_accumulating:
         return
     evidence.explained.update(held)
-    message = f"backward ran {count(calls, 'time')}, but `{optimizer.name}.step()` never did, so {subject(evidence, held)} never changed"
+    message = (
+        f"backward ran {count(calls, 'time')}, but `{optimizer.name}.step()` never did, so "
+        f"{subject(evidence, held)} never changed"
+    )
     fix = f"call `{optimizer.name}.step()`, with its parentheses, after `backward()`."
     location = where(evidence.backward_place_for(held[0]))
     yield Blame(
@@ -106,10 +118,16 @@ def step_without_backward(evidence: Evidence) -> Iterator[Blame]:
     for optimizer in evidence.stepping:
         parameters = [evidence.parameters[index] for index in optimizer.parameters]
         if optimizer.steps > 1 and not any(p.received or p.changed for p in parameters):
-            message = f"`{optimizer.name}` stepped {count(optimizer.steps, 'time')}, but `backward()` never ran, so nothing changed"
+            message = (
+                f"`{optimizer.name}` stepped {count(optimizer.steps, 'time')}, but `backward()` never ran, "
+                "so nothing changed"
+            )
             fix = "call `loss.backward()`, with its parentheses, before the step."
             if recording.grad_calls:
-                fix = "`autograd.grad` returns gradients without storing them: assign them to `.grad`, or call `loss.backward()`."
+                fix = (
+                    "`autograd.grad` returns gradients without storing them: assign them to `.grad`, or "
+                    "call `loss.backward()`."
+                )
             names = evidence.names(optimizer.parameters)
             yield Blame(
                 Finding(
@@ -134,15 +152,26 @@ def zero_rate(evidence: Evidence) -> Iterator[Blame]:
         location, label = where(optimizer.step_at), "moves nothing"
         fix = "give the optimizer a learning rate above zero."
         if group.highest_rate:
-            message = f"the learning rate fell from {group.highest_rate:.3g} to {group.rate:.3g}, so {who} stood still for the last {group.idle_steps:,} of {optimizer.steps:,} steps"
-            fix = "check that the schedule's length matches how often `scheduler.step()` runs: each batch, or each epoch."
+            message = (
+                f"the learning rate fell from {group.highest_rate:.3g} to {group.rate:.3g}, so {who} stood "
+                f"still for the last {group.idle_steps:,} of {optimizer.steps:,} steps"
+            )
+            fix = (
+                "check that the schedule's length matches how often `scheduler.step()` runs: each batch, "
+                "or each epoch."
+            )
         else:
             message = f"the learning rate was 0 in all {optimizer.steps:,} steps, so {who} never changed"
             if group.scheduled:
-                fix = "call `scheduler.step()` after each `optimizer.step()`: a warm-up schedule starts at zero."
+                fix = (
+                    "call `scheduler.step()` after each `optimizer.step()`: a warm-up schedule starts at "
+                    "zero."
+                )
         notes = note_at(f"`{optimizer.name}` was built at", built_at(evidence, optimizer))
-        severity = "info" if len(idle) < len(groups) else "warning" if group.highest_rate else "error"
-        yield Blame(Finding("no-update", severity, message, fix, location, evidence.names(fed), label, notes))  # type: ignore[arg-type]
+        severity: Severity = (
+            "info" if len(idle) < len(groups) else "warning" if group.highest_rate else "error"
+        )
+        yield Blame(Finding("no-update", severity, message, fix, location, evidence.names(fed), label, notes))
 
 
 def rounded_away(evidence: Evidence) -> Iterator[Blame]:
@@ -165,20 +194,27 @@ def rounded_away(evidence: Evidence) -> Iterator[Blame]:
         evidence.explained.update(stuck)
         first = evidence.parameters[stuck[0]]
         rate = next(group.highest_rate for group in optimizer.groups if stuck[0] in group.parameters)
-        message = f"{subject(evidence, stuck)} {verb(stuck, 'gets', 'get')} gradients, but did not change at all in {count(optimizer.steps, 'step')}"
+        message = (
+            f"{subject(evidence, stuck)} {verb(stuck, 'gets', 'get')} gradients, but did not change at all "
+            f"in {count(optimizer.steps, 'step')}"
+        )
         notes: tuple[Note, ...] = ()
         if first.dtype in _COARSE:
             label = f"each update is likely too small for {first.dtype} to hold, and is rounded away"
             fix = f"keep the weights in float32, and use `torch.autocast` to compute in {first.dtype}."
         elif all(evidence.parameters[index].changed is False for index in fed) and not optimizer.uses_closure:
             label = "leaves the weights as they were"
-            fix = "raise the learning rate, and check that nothing shrinks the gradients or restores the weights after the step."
+            fix = (
+                "raise the learning rate, and check that nothing shrinks the gradients or restores the "
+                "weights after the step."
+            )
         else:
             continue
         if rate is not None:
             notes = (
                 Note(
-                    f"The learning rate is at most {rate:.3g}, and the gradient norm of `{first.name}` reaches {peaks[stuck[0]]:.3g}."
+                    f"The learning rate is at most {rate:.3g}, and the gradient norm of `{first.name}` "
+                    f"reaches {peaks[stuck[0]]:.3g}."
                 ),
             )
         yield Blame(
@@ -220,10 +256,10 @@ def stale_gradient(evidence: Evidence) -> Iterator[Blame]:
             message = f"{who} {verb(indices, 'is', 'are')} updated with gradients left over from another loss"
             label, notes = "uses them too", note_at("They come from", first.leftover_from)
             fix = f"{clear} right before the backward call of its own loss."
-        severity = "error" if first.stale_updates > 1 else "warning"
+        severity: Severity = "error" if first.stale_updates > 1 else "warning"
         yield Blame(
             Finding("stale-gradient", severity, message, fix, location, evidence.names(indices), label, notes)
-        )  # type: ignore[arg-type]
+        )
 
 
 def restarted_model(evidence: Evidence) -> Iterator[Blame]:

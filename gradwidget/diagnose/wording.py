@@ -25,7 +25,9 @@ def listing(names: Iterable[str], most: int = 3) -> str:
     return f"{', '.join(quoted[:-1])} and {quoted[-1]}" if len(quoted) > 1 else "".join(quoted)
 
 
-def subject(evidence: Evidence, indices: Collection[int], *, adjective: str = "trainable") -> str:
+def subject(
+    evidence: Evidence, indices: Collection[int], *, adjective: str = "trainable", every: str = "all"
+) -> str:
     """A few parameters by name, or many by the module that they share."""
     names = evidence.names(indices)
     shared = [part[0] for part in _common_parts(names)]
@@ -34,11 +36,13 @@ def subject(evidence: Evidence, indices: Collection[int], *, adjective: str = "t
     module = ".".join(shared)
     wanted = adjective == "trainable"
     siblings = [
-        p for p in evidence.parameters if p.name.startswith(f"{module}.") and p.requires_grad == wanted
+        p
+        for p in evidence.parameters
+        if p.name.startswith(f"{module}.") and "(earlier" not in p.name and p.requires_grad == wanted
     ]
     noun = f"{adjective} parameters" if wanted else "parameters"
     if len(siblings) <= len(names):
-        return f"all {len(names):,} {noun} of `{module}`"
+        return f"{every} {len(names):,} {noun} of `{module}`"
     return (
         listing(names) if len(names) == 3 else f"{len(names):,} of the {len(siblings):,} {noun} of `{module}`"
     )

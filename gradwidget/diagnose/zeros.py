@@ -63,18 +63,18 @@ def zero_gradient(evidence: Evidence) -> Iterator[Blame]:
     waiting = mask(since)
     for flow in sorted(evidence.flows, key=lambda flow: -flow.graph.last_iteration):
         row = evidence.row_of(flow.graph.first_iteration)
-        if not flow.graph.probed or row is None:
+        if not flow.graph.probed or row is None or not (flow.graph.accumulates or not evidence.completed):
             continue
         dead = mask(index for index in members(waiting) if evidence.values[row, index] == 0)
         by_line: dict[object, list[tuple[int, int]]] = {}
         for index, behind in _origins(flow, dead).items():
             by_line.setdefault((flow.ops[index].place, flow.ops[index].name), []).append((index, behind))
-        for found in by_line.values():
-            indices = sorted({member for _, behind in found for member in members(behind & waiting)})
+        for origins in by_line.values():
+            indices = sorted({member for _, behind in origins for member in members(behind & waiting)})
             if indices:
                 waiting &= ~mask(indices)
                 evidence.explained.update(indices)
-                yield _blame(evidence, flow, [op for op, _ in found], indices, since)
+                yield _blame(evidence, flow, [op for op, _ in origins], indices, since)
     if cancelled := members(waiting):
         fix = "if this is a bias or an offset that the loss cannot depend on, leave it or remove it."
         notes = (Note("No single op stops the gradient: its contributions cancel out."),)
@@ -128,9 +128,15 @@ def _blame(
         severity = "warning"
     if len(op.parents) > 1 and (len(dry) > 1 or may_open):
         label = f"in {name}, each factor's gradient is multiplied by another factor, which is zero"
-        fix = "start at least one of the factors from random values; of two that are multiplied, only one may start at zero."
+        fix = (
+            "start at least one of the factors from random values; of two that are multiplied, only one "
+            "may start at zero."
+        )
         if severity == "info":
-            fix = f"nothing, if a layer starts at zero on purpose; run more than {count(zeros, 'iteration')} to be sure."
+            fix = (
+                f"nothing, if a layer starts at zero on purpose; run more than {count(zeros, 'iteration')} "
+                "to be sure."
+            )
         if is_offset:
             label, fix = (
                 "its contributions cancel out",
@@ -158,14 +164,21 @@ def _blame(
 def _flat_fix(grad_fn: str, shape: tuple[int, ...]) -> str:
     if "oftmax" in grad_fn or ("NllLoss" in grad_fn):
         return (
-            "softmax over a single value is always 1: check `dim`, and with one output use `sigmoid` or `BCEWithLogitsLoss`."
+            "softmax over a single value is always 1: check `dim`, and with one output use `sigmoid` or "
+            "`BCEWithLogitsLoss`."
             if 1 in shape or not shape
             else "scale its inputs down, and check `dim`."
         )
     if grad_fn.startswith(("Round", "Floor", "Ceil", "Sign", "Trunc")):
-        return "leave this step out while training, or pass the gradient around it with `x + (step(x) - x).detach()`."
+        return (
+            "leave this step out while training, or pass the gradient around it with `x + (step(x) - "
+            "x).detach()`."
+        )
     if grad_fn.startswith(("Relu", "Clamp", "Hardtanh", "Threshold")):
-        return "remove it, or use a function that keeps a slope, such as `softplus` or `leaky_relu`; a lower learning rate also keeps units alive."
+        return (
+            "remove it, or use a function that keeps a slope, such as `softplus` or `leaky_relu`; a lower "
+            "learning rate also keeps units alive."
+        )
     if grad_fn.startswith(("Mul", "Mm", "Addmm", "Where", "MaskedFill")):
         return "check the factor or mask that it is combined with: it is zero everywhere."
     return "scale its inputs into the range where it has a slope, or replace it with a function that has one."

@@ -64,7 +64,8 @@ def _read(path: Path) -> bytes:
         raise ValueError("it is a folder" if path.is_dir() else "it is not a regular file")
     if status.st_size > MAX_FILE_BYTES:
         raise ValueError(
-            f"it is too large: {status.st_size / 1e6:,.0f} MB, over the limit of {MAX_FILE_BYTES / 1e6:.0f} MB"
+            f"it is too large: {status.st_size / 1e6:,.0f} MB, over the limit of {MAX_FILE_BYTES / 1e6:.0f} "
+            "MB"
         )
     return path.read_bytes()
 

@@ -52,7 +52,8 @@ def _check_one_run(files: list[tuple[str, Result]]) -> None:
             raise ValueError(f"cannot merge {name}: it is not the report of one rank of a distributed run")
         if result.world_size != first.world_size:
             raise ValueError(
-                f"cannot merge {name}: it is from a run of {result.world_size} ranks, and {first_name} from one of {first.world_size}"
+                f"cannot merge {name}: it is from a run of {result.world_size} ranks, and {first_name} from "
+                f"one of {first.world_size}"
             )
         if (rank := result.ranks[0]) in seen:
             raise ValueError(f"cannot merge {name}: {seen[rank]} is also from rank {rank}")
@@ -99,7 +100,9 @@ def _merge_caveats(results: list[Result]) -> list[str]:
 
 
 def _merge_norms(results: list[Result], sharded: set[str]) -> NormHistory:
-    """Shards add up in squares. Replicas hold the same gradient, so the largest is kept, to show a bad rank."""
+    """Shards add up in squares. Replicas hold the same gradient, so the largest is kept, to show a bad
+    rank.
+    """
     names = tuple(dict.fromkeys(name for result in results for name in result.norms.names))
     column_of = {name: column for column, name in enumerate(names)}
     iterations = np.unique(np.concatenate([result.norms.iterations for result in results]))

@@ -42,7 +42,7 @@ def _encode(value: Any) -> Any:
         packed = {key: base64.b64encode(data).decode() for key, data in arrays.items()}
         return {"names": list(value.names), "merged_rows": value.merged_rows, **packed}
     if dataclasses.is_dataclass(value):
-        return {name: _encode(getattr(value, name)) for name in _field_types(type(value))}
+        return {field.name: _encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
     return dict(value) if isinstance(value, dict) else value
 
 

@@ -1,0 +1,16 @@
+import pytest
+
+from gradwidget.capture import schedule
+
+
+@pytest.fixture(autouse=True)
+def strict(monkeypatch):
+    """A fault inside gradwidget fails the test, instead of only marking the report."""
+    monkeypatch.setenv("GRADWIDGET_STRICT", "1")
+
+
+@pytest.fixture
+def sampled(monkeypatch):
+    """As deep into a long run: nothing is traced unless something changes."""
+    monkeypatch.setattr(schedule, "FREE_SECONDS", 0.0)
+    monkeypatch.setattr(schedule, "SHARE", 0.0)
