@@ -15,7 +15,19 @@ ROOT_CLASS = "gradwidget-panel"
 PLAIN_CLASS = "gradwidget-plain"
 
 # In the order that they run. The page has no module loader, so they share one scope.
-_MODULES = ("dom", "host", "feeds", "plots", "selection", "verdict", "table", "graph", "norms", "main")
+_MODULES = (
+    "dom",
+    "host",
+    "memory",
+    "feeds",
+    "plots",
+    "selection",
+    "verdict",
+    "table",
+    "graph",
+    "norms",
+    "main",
+)
 _NOT_CODE = re.compile(r"^import [^;]*;\n|^export |/\*\*.*?\*/\n?|^ *//[^\n]*\n", re.MULTILINE | re.DOTALL)
 
 
@@ -26,11 +38,14 @@ def document(*, verdict: str = "", feeds: str = "") -> str:
     )
 
 
-def frame(page: str) -> str:
-    """A frame of no height. The page opens it once it has proved that it can run on this host."""
+def frame(page: str, panel_id: str = "") -> str:
+    """A frame of no height. The page opens it once it has proved that it can run on this host.
+
+    Under `panel_id`, the page keeps the user's place for when the frame is reloaded.
+    """
     quoted = page.replace("&", "&amp;").replace('"', "&quot;").replace("<", "&lt;").replace(">", "&gt;")
     style = "display:block;width:100%;height:0;border:0;visibility:hidden"
-    attributes = f'class="gradwidget-frame" title="gradwidget report" style="{style}"'
+    attributes = f'class="gradwidget-frame" title="gradwidget report" data-panel="{panel_id}" style="{style}"'
     return f'<iframe {attributes} srcdoc="{quoted}"></iframe>'
 
 

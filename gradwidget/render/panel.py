@@ -8,6 +8,7 @@ remains on a host that blocks the frame or the feeds.
 from __future__ import annotations
 
 from typing import ClassVar
+from uuid import uuid4
 
 import ipywidgets
 
@@ -28,7 +29,8 @@ class Panel:
         self._status = _html().add_class(PLAIN_CLASS)
         self._plain = _html().add_class(PLAIN_CLASS)
         self._feeds = {name: _html(hidden=True) for name in FEEDS}
-        self._own = (self._status, self._plain, _html(frame(document())), *self._feeds.values())
+        page = _html(frame(document(), uuid4().hex))
+        self._own = (self._status, self._plain, page, *self._feeds.values())
         self.widget = ipywidgets.VBox(self._own).add_class(ROOT_CLASS)
         if result is None:
             self.tick(0, 0.0)

@@ -34,7 +34,8 @@ def expect_plain_form(page: Page) -> None:
     expect(page.locator("iframe")).to_be_hidden()
 
 
-def test_a_live_panel_keeps_the_users_place(page, panel):
+@pytest.mark.parametrize("reloaded", [False, True])
+def test_a_live_panel_keeps_the_users_place(page, panel, reloaded):
     finished = samples.stack(cut_after=3, iterations=40)
     host = WidgetHost(page, panel)
     frame = host.frame
@@ -54,10 +55,13 @@ def test_a_live_panel_keeps_the_users_place(page, panel):
     panel.update(finished)
     host.sync()
     expect(frame.locator("#verdict")).to_contain_text("cut off from 18")
+    if reloaded:
+        page.evaluate("const holder = document.querySelector('iframe').parentNode; holder.after(holder)")
     expect(frame.locator("#rows td:first-child")).to_have_text(["model.head.bias", "model.head.weight"])
     expect(frame.locator("#rows [aria-selected=true]")).to_contain_text(
         f"{finished.parameters[-2].grad_norm:.3g}"
     )
+    expect(frame.locator("#table")).to_be_visible()
     frame.locator("#tab-graph").click()
     expect(frame.locator("#trail b")).to_have_text("model.head")
 

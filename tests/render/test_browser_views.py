@@ -33,6 +33,8 @@ def point_at(page: Page, target) -> tuple[float, float]:
     target.scroll_into_view_if_needed()
     frame = target.bounding_box()
     centre = frame["x"] + frame["width"] / 2, frame["y"] + frame["height"] / 2
+    page.mouse.move(0, 0)
+    expect(page.locator(".hovertext")).to_be_hidden()
     page.mouse.move(*centre)
     expect(page.locator(".hovertext")).to_be_visible()
     return centre

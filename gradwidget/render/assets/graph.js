@@ -1,6 +1,7 @@
 // @ts-check
 // Steps through the views that Python folded and laid out.
 import { button, byId, inputById, matcher, setMessage } from "./dom.js";
+import { remember } from "./memory.js";
 import { drawFigure, hasPlotly, inTheme } from "./plots.js";
 import { onSelect, select, selection } from "./selection.js";
 
@@ -237,3 +238,10 @@ byId("viewport").addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 onSelect(followSelection);
+remember(
+  "graph",
+  () => ({ trail, cursor }),
+  (place) => {
+    ({ trail, cursor } = place);
+  },
+);

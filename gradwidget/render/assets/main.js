@@ -5,6 +5,7 @@ import { byId, setMessage } from "./dom.js";
 import { watchFeeds } from "./feeds.js";
 import { drawGraph, setGraph } from "./graph.js";
 import { followTheme, takeOver } from "./host.js";
+import { remember } from "./memory.js";
 import { drawNorms, setNorms } from "./norms.js";
 import { fetchPlotly, hasPlotly } from "./plots.js";
 import { onSelect } from "./selection.js";
@@ -64,6 +65,14 @@ TABS.forEach((tab, index) => {
     if (step) chooseTab(TABS[(index + step) % TABS.length]);
   });
 });
+remember(
+  "tab",
+  () => openTab,
+  (tab) => {
+    openTab = tab;
+    userTookOver = true;
+  },
+);
 showTab(openTab);
 // A live result may suggest another tab, but not from under the user's hands.
 for (const action of ["pointerdown", "keydown"]) {

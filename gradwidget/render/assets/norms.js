@@ -60,7 +60,8 @@ export async function drawNorms() {
  */
 function describeLines(shown, available) {
   if (selection.names.size && !available) return "The selection is frozen, so it has no gradient to plot.";
-  if (!selection.names.size && inputById("series").value.trim()) return "No trainable parameter has that name.";
+  if (!selection.names.size && inputById("series").value.trim())
+    return "No trainable parameter has that name.";
   if (shown === available) return "";
   if (!shown) return "Type a name, or click a row of the heatmap.";
   return `Showing ${shown} of ${available.toLocaleString("en")} parameters.`;

@@ -1,5 +1,6 @@
 // @ts-check
 // What the user has picked. Every view shows it.
+import { remember } from "./memory.js";
 
 /**
  * @typedef {object} Selection
@@ -28,3 +29,9 @@ export function select(origin, names, finding = null) {
   Object.assign(selection, { origin, names: new Set(names), finding });
   for (const listener of selectionListeners) listener();
 }
+
+remember(
+  "selection",
+  () => ({ ...selection, names: [...selection.names] }),
+  ({ origin, names, finding }) => select(origin, names, finding),
+);

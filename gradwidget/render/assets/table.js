@@ -1,5 +1,6 @@
 // @ts-check
 import { button, byId, closestTo, inputById, matcher, setMessage } from "./dom.js";
+import { remember } from "./memory.js";
 import { onSelect, select, selection } from "./selection.js";
 
 /**
@@ -139,3 +140,10 @@ byId("scroller").addEventListener("scroll", () => {
 onSelect(() => {
   mustRevealRow = selection.origin !== "table";
 });
+remember(
+  "sorting",
+  () => sorting,
+  (value) => {
+    sorting = value;
+  },
+);
