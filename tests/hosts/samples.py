@@ -18,6 +18,5 @@ def cut_short():
     return net[2](net[:2](x).detach()).square().mean()
 """
 SETUP = MODEL + "%load_ext gradwidget"
-HEALTHY = "%%gradcheck\nfor _ in range(5):\n    step(net(x).square().mean())"
 SILENT_CUT = "%%gradcheck\nfor _ in range(5):\n    step(cut_short())"
 RAISING_CUT = f"%%gradcheck\n{HOSTILE_LINE}\nloss.backward()"

@@ -2,6 +2,7 @@
 
 import linecache
 import re
+import signal
 import sys
 import traceback
 
@@ -119,3 +120,43 @@ def test_the_iteration_limit_ends_the_cell_as_a_success(shell, run, capsys, firs
     assert len(shell.user_ns["report"].grad_norms["net.weight"]) == 3
     shown = capsys.readouterr().out
     assert "Traceback" not in shown and "stopped" in shown.lower()
+
+
+LIGHTNING = """\
+import lightning
+
+class Task(lightning.LightningModule):
+    def training_step(self, batch, index):
+        return self.net(batch).square().mean()
+
+    def configure_optimizers(self):
+        return optimizer
+
+task = Task()
+task.net = net
+trainer = lightning.Trainer(max_epochs=50, accelerator="cpu", barebones=True)
+trainer.fit(task, torch.utils.data.DataLoader(x))
+"""
+TRANSFORMERS = """\
+import transformers
+
+class Task(torch.nn.Module):
+    def forward(self, row):
+        return {"loss": self.net(row).square().mean()}
+
+task = Task()
+task.net = net
+arguments = transformers.TrainingArguments(".", max_steps=50, use_cpu=True, report_to=[], save_strategy="no")
+trainer = transformers.Trainer(task, arguments, train_dataset=[{"row": row} for row in x])
+trainer.train()
+"""
+
+
+@pytest.mark.parametrize("training", [LIGHTNING, TRANSFORMERS], ids=["lightning", "transformers"])
+def test_the_iteration_limit_stops_a_frameworks_loop(shell, run, capsys, monkeypatch, tmp_path, training):
+    monkeypatch.chdir(tmp_path)
+    handler = signal.getsignal(signal.SIGINT)
+    assert run("%%gradcheck --out report --iterations 3\n" + training).success
+    assert {len(norms) for norms in shell.user_ns["report"].grad_norms.values()} == {3}
+    assert "Traceback" not in "".join(capsys.readouterr())
+    assert signal.getsignal(signal.SIGINT) is handler
