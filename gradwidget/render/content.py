@@ -23,13 +23,15 @@ class Content:
     """The page's data, as a hidden element for each of FEEDS."""
     plain: str
     """HTML for a viewer that runs no scripts: the verdict, a picture of the graph and the table."""
+    panel_id: str
+    """The live panel that showed it first, if any. Its saved form opens at the same place."""
 
 
 # A finished result goes to the panel and then into the saved output, and is worked out only once.
 _finished: WeakKeyDictionary[Result, Content] = WeakKeyDictionary()
 
 
-def content_of(result: Result, atlas: Atlas | None = None) -> Content:
+def content_of(result: Result, atlas: Atlas | None = None, panel_id: str = "") -> Content:
     if result in _finished:
         return _finished[result]
     views = atlas or Atlas()
@@ -44,9 +46,8 @@ def content_of(result: Result, atlas: Atlas | None = None) -> Content:
         plain += guarded_html("graph", lambda: _picture(result, views))
         plain += guarded_html("table", lambda: markup.plain_table(result))
     # The classes keep MathJax away from dollar signs in the user's names.
-    content = Content(
-        feeds, f'<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.5">{plain}</div>'
-    )
+    plain = f'<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.5">{plain}</div>'
+    content = Content(feeds, plain, panel_id)
     if result.ending != "running":
         _finished[result] = content
     return content

@@ -11,7 +11,7 @@ old output always opens with the script that it was saved with. For a trusted ou
 2. sets its node's `innerHTML` to the bundle's `text/html`.
 
 That shows the plain form (`.gradwidget-plain`: verdict, picture, table) at once. The frame beside it
-(`iframe.gradwidget-frame`) loads plotly.js from that URL or, failing that, from plotly's CDN, then hides
+(`iframe.gradwidget-frame`) loads plotly.js from that URL or, failing that, from plotly's CDN. It hides
 the plain form and sizes and themes itself. With no plotly.js, or no scripts, the plain form stays.
 An untrusted output must go through the host's sanitiser, which drops the frame and keeps the rest.
 
@@ -43,15 +43,16 @@ def standalone_html(result: Result) -> str:
 
 def saved_bundle(result: Result) -> dict[str, Any]:
     """The output that stays in a notebook, by MIME type."""
+    content = content_of(result)
     cdn = plotly_js.pinned()
     link = f'<link id="cdn" href="{cdn["url"]}" integrity="{cdn["integrity"]}">'
     page = document(feeds=_feeds(result) + link)
     status = f"<p>gradwidget · {wording.status(result)}</p>"
-    plain = f'<div class="{PLAIN_CLASS}">{status}{content_of(result).plain}</div>'
+    plain = f'<div class="{PLAIN_CLASS}">{status}{content.plain}</div>'
     table = text.table_text(result) if result.ending == "inspected" else ""
     return {
         "text/plain": "\n\n".join(filter(None, [text.verdict_text(result), table])),
-        "text/html": f'<div class="{ROOT_CLASS}">{plain}{frame(page)}</div>',
+        "text/html": f'<div class="{ROOT_CLASS}">{plain}{frame(page, content.panel_id)}</div>',
         MIME_TYPE: {"version": CONTRACT_VERSION, "plotly_js": cdn["version"]},
     }
 

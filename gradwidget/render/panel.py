@@ -22,6 +22,7 @@ from gradwidget.result import Result
 
 class Panel:
     def __init__(self, result: Result | None = None) -> None:
+        self._id = uuid4().hex
         self._atlas = Atlas()
         self._shown: Result | None = None
         self._library: ipywidgets.HTML | None = None
@@ -29,9 +30,11 @@ class Panel:
         self._status = _html().add_class(PLAIN_CLASS)
         self._plain = _html().add_class(PLAIN_CLASS)
         self._feeds = {name: _html(hidden=True) for name in FEEDS}
-        page = _html(frame(document(), uuid4().hex))
+        page = _html(frame(document(), self._id))
         self._own = (self._status, self._plain, page, *self._feeds.values())
         self.widget = ipywidgets.VBox(self._own).add_class(ROOT_CLASS)
+        # Someone who holds only the widget frees the rest by closing it.
+        self.widget.observe(lambda change: self.close(), "comm")
         if result is None:
             self.tick(0, 0.0)
         else:
@@ -44,7 +47,7 @@ class Panel:
         if self._closed or result is self._shown:
             return
         self._shown = result
-        content = content_of(result, self._atlas)
+        content = content_of(result, self._atlas, self._id)
         self._show_status(wording.status(result))
         self._plain.value = content.plain
         for name, widget in self._feeds.items():

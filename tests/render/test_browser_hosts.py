@@ -132,6 +132,29 @@ def test_a_saved_output_prefers_the_plotly_that_its_host_offers(page):
     assert plotly_js.pinned()["url"] not in requests
 
 
+def test_the_saved_output_opens_where_the_live_panel_was_left(page, panel):
+    result = samples.cut()
+    panel.update(result)
+    host = WidgetHost(page, panel)
+    host.frame.locator("#overview").click()
+    host.frame.locator("#tab-table").click()
+    host.frame.get_by_text("model.embed.bias").wait_for()
+    answer(page, plotly_js.pinned()["url"], PLOTLY)
+    page.evaluate("html => document.body.innerHTML = html", saved_bundle(result)["text/html"])
+    expect(host.frame.locator("#table")).to_be_visible()
+    host.frame.locator("#tab-graph").click()
+    expect(host.frame.locator("#trail b")).to_have_text("Overview")
+
+
+def test_the_plain_form_returns_when_the_hosts_plotly_is_missing(page):
+    page.route(f"{ORIGIN}/plotly.js", lambda route: route.fulfill(status=404))
+    with page.expect_event("requestfailed", lambda request: request.url == plotly_js.pinned()["url"]):
+        serve(
+            page, f'<div data-gradwidget-plotly="/plotly.js">{saved_bundle(samples.cut())["text/html"]}</div>'
+        )
+    expect_plain_form(page)
+
+
 def test_offline_a_saved_output_shows_hostile_text_as_text(page):
     serve(page, saved_bundle(samples.hostile())["text/html"])
     expect_plain_form(page)

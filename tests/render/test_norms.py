@@ -84,7 +84,7 @@ def test_the_first_findings_parameters_are_drawn_and_its_iteration_marked():
     result = samples.cut()
     figure = norms_figure(replace(result, findings=(replace(result.findings[0], iteration=9),)))
     assert "model.embed.weight" in {trace.name for trace in figure.data}
-    assert {shape.x0 for shape in figure.layout.shapes} == {9}
+    assert {shape.x0 for shape in figure.layout.shapes if shape.type == "line"} == {9}
 
 
 def test_with_no_iteration_the_figure_says_why():

@@ -31,6 +31,11 @@ def test_only_core_widgets_are_used_and_all_are_closed(made):
     assert all(widget.comm is None for widget in made)
 
 
+def test_closing_the_widget_closes_the_panel(made):
+    Panel(samples.cut()).widget.close()
+    assert all(widget.comm is None for widget in made)
+
+
 def test_panels_share_one_copy_of_plotly_until_the_last_closes(made):
     first, second = Panel(samples.cut()), Panel(samples.healthy())
     (library,) = (widget for widget in made if len(getattr(widget, "value", "")) > 1_000_000)

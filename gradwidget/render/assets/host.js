@@ -25,6 +25,12 @@ export function takeOver() {
   new ResizeObserver(fit).observe(document.body);
 }
 
+/** Undoes `takeOver`, for good. */
+export function giveBack() {
+  hostRoot?.removeAttribute("data-gradwidget-open");
+  if (hostFrame) hostFrame.style.display = "none";
+}
+
 export function hostPlotlyUrl() {
   return hostFrame?.closest("[data-gradwidget-plotly]")?.getAttribute("data-gradwidget-plotly") ?? null;
 }

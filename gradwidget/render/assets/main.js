@@ -4,7 +4,7 @@ import { runScript } from "./boot.js";
 import { byId, setMessage } from "./dom.js";
 import { watchFeeds } from "./feeds.js";
 import { drawGraph, setGraph } from "./graph.js";
-import { followTheme, takeOver } from "./host.js";
+import { followTheme, giveBack, hostPlotlyUrl, takeOver } from "./host.js";
 import { remember } from "./memory.js";
 import { drawNorms, setNorms } from "./norms.js";
 import { fetchPlotly, hasPlotly } from "./plots.js";
@@ -93,8 +93,8 @@ new ResizeObserver(() => {
 watchFeeds({
   status: (text) => {
     byId("status").textContent = JSON.parse(text);
-    // A saved report keeps its plain form until plotly.js arrives, since that has a picture of the graph.
-    if (!pinnedPlotly) takeOver();
+    // While plotly.js may never come, the plain form stays, since it has a picture of the graph.
+    if (!pinnedPlotly || hostPlotlyUrl()) takeOver();
   },
   verdict: (text) => {
     const part = JSON.parse(text);
@@ -112,7 +112,7 @@ watchFeeds({
 
 if (pinnedPlotly) {
   void fetchPlotly(pinnedPlotly).then(async () => {
-    if (!hasPlotly()) return;
+    if (!hasPlotly()) return giveBack();
     await redraw();
     takeOver();
   });

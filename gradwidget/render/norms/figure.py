@@ -82,7 +82,7 @@ def _figure(result: Result, groups: Sequence[layers.Layer], has_gaps: bool) -> J
     history, iterations = result.norms, result.norms.iterations
     heights = {
         NORM_AXIS: 170,
-        GAP_AXIS: 66 if has_gaps else 0,
+        GAP_AXIS: 60 if has_gaps else 0,
         LOSS_AXIS: 70 if history.has_loss.any() else 0,
         HEAT_AXIS: max(60, 14 * len(groups)),
     }
@@ -113,6 +113,11 @@ def _figure(result: Result, groups: Sequence[layers.Layer], has_gaps: bool) -> J
         for step in _marked_iterations(result)
         for axis in domains
     ]
+    if has_gaps:
+        # Shaded, so that the strip does not read as the foot of the log scale.
+        band = {"xref": "paper", "yref": f"{GAP_AXIS} domain", "x0": 0, "x1": 1, "y0": 0, "y1": 1}
+        shade = {"type": "rect", "layer": "below", "fillcolor": palette.WELL, "line": {"width": 0}}
+        layout["shapes"].append(band | shade)
     return {"data": data, "layout": layout}
 
 
@@ -143,7 +148,7 @@ def _stack(heights: dict[str, int]) -> tuple[dict[str, list[float]], int]:
     spans: dict[str, tuple[int, int]] = {}
     depth = 0
     for axis, height in heights.items():
-        depth += 0 if not spans else 8 if axis == GAP_AXIS else _HEADING + 6
+        depth += 0 if not spans else 14 if axis == GAP_AXIS else _HEADING + 6
         spans[axis] = (depth + height, depth)
         depth += height
     return {axis: [round(1 - end / depth, 4) for end in span] for axis, span in spans.items()}, depth
@@ -152,7 +157,7 @@ def _stack(heights: dict[str, int]) -> tuple[dict[str, list[float]], int]:
 def _layout(domains: dict[str, list[float]], height: int, bounds: list[float], labels: list[str]) -> Json:
     grid = {"gridcolor": palette.RULE, "zeroline": False, "automargin": True, "fixedrange": True}
     axes: dict[str, Json] = {
-        NORM_AXIS: {"type": "log", "exponentformat": "e", "nticks": 6},
+        NORM_AXIS: {"type": "log", "tickformat": ".4~g", "nticks": 6},
         GAP_AXIS: {"range": [-0.5, 2.5], "tickvals": [0, 1, 2], "ticktext": thinning.GAPS},
         LOSS_AXIS: {"nticks": 4, "exponentformat": "e"},
         HEAT_AXIS: {

@@ -13,7 +13,7 @@ from gradwidget.result import NO_GRADIENT
 
 Rows = NDArray[np.intp]
 
-GAPS = ("none", "zero", "NaN or inf")
+GAPS = ("no gradient", "zero", "NaN or inf")
 """The norms that a log scale has no place for."""
 
 _BATCH_CELLS = 500_000

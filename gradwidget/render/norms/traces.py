@@ -128,7 +128,6 @@ def heatmaps(peaks: NDArray[np.float64], edges: Sequence[float], domain: Sequenc
 def gap_key(peaks: NDArray[np.float64]) -> list[Json]:
     """Legend entries for the kinds of gap that the heatmap has."""
     found = ((peaks == NO_GRADIENT).any(), (peaks == 0).any(), not np.isfinite(peaks).all())
-    names = ("no gradient", *GAPS[1:])
     return [
         {
             "type": "scatter",
@@ -140,7 +139,7 @@ def gap_key(peaks: NDArray[np.float64]) -> list[Json]:
             "name": name,
             "marker": {"symbol": "square", "size": 11, "color": colour},
         }
-        for name, colour, is_found in zip(names, _GAP_COLOURS, found, strict=True)
+        for name, colour, is_found in zip(GAPS, _GAP_COLOURS, found, strict=True)
         if is_found
     ]
 

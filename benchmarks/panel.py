@@ -1,0 +1,110 @@
+"""First paint and bytes sent, for the panel and for the same figures as FigureWidgets, in real JupyterLab.
+
+Run it from the repository's root: python -m benchmarks.panel
+"""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from playwright.sync_api import Browser, expect, sync_playwright
+
+from tests.conftest import CHROMIUM_NAMES
+from tests.hosts.frontends import PATIENCE_MS, LabNotebook
+from tests.hosts.servers import Server, running_server
+
+# GPT-2's twelve blocks, but narrow: the figures depend on a model's structure and not on its width.
+TRAINING = """
+import anywidget, gradwidget, ipywidgets, torch, transformers
+import plotly.graph_objects as go
+
+config = transformers.GPT2Config(n_embd=48, vocab_size=500, bos_token_id=0, eos_token_id=0)
+model = transformers.GPT2LMHeadModel(config)
+optimizer = torch.optim.AdamW(model.parameters())
+tokens = torch.randint(500, (2, 16))
+with gradwidget.watch() as report:
+    for _ in range(30):
+        optimizer.zero_grad()
+        model(tokens, labels=tokens).loss.backward()
+        optimizer.step()
+"""
+FIGURES = "figures = [report.graph_figure(), report.norms_figure()]\n"
+TABLE = """rows = [(row.name, str(row.shape), row.requires_grad, row.gradient) for row in report.parameters]
+figures.append(go.Figure(go.Table(cells={"values": list(zip(*rows))})))
+"""
+SHOW = "ipywidgets.VBox([go.FigureWidget(figure) for figure in figures])"
+
+PANEL = "panel"
+CELLS = {
+    PANEL: "report.widget()",
+    "FigureWidgets: graph, norms, table": FIGURES + TABLE + SHOW,
+    "FigureWidgets: graph, norms": FIGURES + SHOW,
+}
+
+# Polled inside the browser. The panel draws in a frame of the same origin.
+PAINTED = """() => [document, document.querySelector('iframe.gradwidget-frame')?.contentDocument]
+    .some(root => root?.querySelector('.bartext')?.getBoundingClientRect().width)"""
+
+
+class Trial(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def measure(browser: Browser, server: Server, cell: str) -> Trial:
+    """In a new kernel and a new browser profile, so that nothing is cached."""
+    page = browser.new_page(viewport={"width": 1280, "height": 1400})
+    frames: list[str | bytes] = []
+    page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: frames.append(frame)))
+    notebook = LabNotebook(page, server, [TRAINING, cell])
+    notebook.run(0)
+    frames.clear()
+    start = time.perf_counter()
+    notebook.start(1)
+    page.wait_for_function(PAINTED)
+    seconds = time.perf_counter() - start
+    notebook.wait_for(1)
+    size = sum(len(frame.encode() if isinstance(frame, str) else frame) for frame in frames)
+    notebook.shut_down()
+    page.close()
+    return Trial(seconds, size / 1e6)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    rounds = parser.parse_args().rounds
+    chromium = next(filter(None, map(shutil.which, CHROMIUM_NAMES)), None)
+    if chromium is None:
+        sys.exit("This benchmark needs Chromium on PATH.")
+    expect.set_options(timeout=PATIENCE_MS)
+    trials: dict[str, list[Trial]] = {name: [] for name in CELLS}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        running_server("lab", Path(folder)) as server,
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=chromium) as browser,
+    ):
+        for _ in range(rounds):
+            for name, cell in CELLS.items():
+                trials[name].append(measure(browser, server, cell))
+
+    medians = {name: Trial(*map(statistics.median, zip(*runs, strict=True))) for name, runs in trials.items()}
+    panel = medians[PANEL]
+    for name, median in medians.items():
+        each = ", ".join(f"{trial.seconds:.1f}" for trial in trials[name])
+        print(f"{name}: first paint {median.seconds:.1f} s ({each}), {median.megabytes:.2f} MB sent")
+        if name != PANEL:
+            time_ratio, size_ratio = panel.seconds / median.seconds, panel.megabytes / median.megabytes
+            print(f"    panel ÷ this: time {time_ratio:.2f}, bytes {size_ratio:.2f}")
+
+
+if __name__ == "__main__":
+    main()
