@@ -18,7 +18,8 @@ def isolated_environment(folder: Path | str) -> dict[str, str]:
     """Keeps Jupyter away from the developer's own settings and kernels."""
     names = ("IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR")
     folders = {name: str(Path(folder, name.lower())) for name in names}
-    return {**os.environ, **folders, "GRADWIDGET_STRICT": "1"}
+    # With more threads, small models crawl when a browser competes for the cores.
+    return {**os.environ, **folders, "GRADWIDGET_STRICT": "1", "OMP_NUM_THREADS": "1"}
 
 
 @dataclass
