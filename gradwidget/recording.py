@@ -229,6 +229,8 @@ class Incident:
     reader: Value | None = None
     """The op that needed an overwritten value."""
     switch: Switch | None = None
+    optimizer: int | None = None
+    """The one whose gradients were cleared to make way for a backward call that then failed."""
 
     @property
     def parameter(self) -> int | None:

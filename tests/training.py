@@ -49,12 +49,18 @@ def torch_state():
         torch.amp.GradScaler,
         multiprocessing.process.BaseProcess,
     ]
-    owners += [torch._C, torch.autograd, torch.overrides, torch.utils, torch._dynamo.eval_frame]
+    owners += [
+        torch.autograd.grad_mode,
+        torch.autograd,
+        torch.overrides,
+        torch.utils,
+        torch._dynamo.eval_frame,
+    ]
     attributes = {
         (owner.__name__, name): id(value)
         for owner in owners
         for name, value in vars(owner).items()
-        if callable(value) or hasattr(value, "__get__") or name == "weakref"
+        if callable(value) or hasattr(value, "__get__") or name in ("weakref", "torch")
     }
     tools = [sys.monitoring.get_tool(tool) for tool in range(6)] if hasattr(sys, "monitoring") else []
     hooks = (

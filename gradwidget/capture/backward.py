@@ -164,7 +164,9 @@ class GraphExaminer:
             outline, call.nodes, call.root_nodes, call.target_nodes, self._shadow.clock, state
         )
 
-    def failed(self, call: BackwardCall, error: BaseException, frame: FrameType) -> None:
+    def failed(
+        self, call: BackwardCall, error: BaseException, optimizer: int | None, frame: FrameType
+    ) -> None:
         kind = backward_error_kind(error)
         if kind is None:
             return
@@ -173,7 +175,7 @@ class GraphExaminer:
         for name, value in reversed(self._registry.variables(frame)):
             if isinstance(value, Tensor) and (node := self._shadow.known(value)):
                 node.variable = name
-        details: dict[str, Any] = {"switch": self._switches.active()}
+        details: dict[str, Any] = {"switch": self._switches.active(), "optimizer": optimizer}
         if kind == "overwritten":
             details |= self._incidents.overwritten(error, call.roots, frame)
         elif kind == "target-frozen":

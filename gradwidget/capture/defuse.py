@@ -37,7 +37,8 @@ class Program:
         self._scope: dict[ast.AST, Function | None] = {}
         self._names: dict[tuple[Function | None, str], list[_Definition]] = defaultdict(list)
         self._attributes: dict[str, list[_Definition]] = defaultdict(list)
-        self._functions: dict[str, list[Function]] = defaultdict(list)
+        self._functions: dict[str, list[ast.FunctionDef | ast.AsyncFunctionDef]] = defaultdict(list)
+        self._observed: dict[ast.AST, set[Function]] = defaultdict(set)
         self._returns: dict[Function | None, list[ast.AST]] = defaultdict(list)
         self._calls: dict[str, list[ast.Call]] = defaultdict(list)
         self._stored: dict[ast.AST, ast.AST] = {}
@@ -57,6 +58,24 @@ class Program:
 
     def scope_of(self, node: ast.AST) -> Function | None:
         return self._scope.get(node)
+
+    def value_of(self, node: ast.AST | None) -> ast.AST | None:
+        """The right-hand side, for an operation that is part of an assignment."""
+        return (
+            node.value if isinstance(node, ast.AugAssign) else self._stored.get(node, node) if node else None
+        )
+
+    def note_call(self, call: ast.AST | None, inside: ast.AST | None) -> None:
+        function = self._scope.get(inside) if inside else None
+        if (
+            call is not None
+            and isinstance(function, ast.FunctionDef)
+            and function.name in ("forward", "__call__")
+        ):
+            self._observed[call].add(function)
+
+    def _callees(self, call: ast.Call) -> list[Function]:
+        return [*self._observed.get(call, ()), *self._functions.get(called_name(call), ())]
 
     def index(self, source: Source) -> None:
         if id(source) in self._indexed:
@@ -131,7 +150,7 @@ class Program:
             if (node, pick) in seen:
                 continue
             seen.add((node, pick))
-            if last_call is None and isinstance(node, ast.Call) and called_name(node) not in self._functions:
+            if last_call is None and isinstance(node, ast.Call) and not self._callees(node):
                 last_call = node
             if stops(node):
                 yield node, last_call
@@ -145,7 +164,13 @@ class Program:
             case ast.Name(id=name):
                 return self._name_inputs(name, self._scope.get(node), pick, callers)
             case ast.Attribute(attr=name) if name not in _METADATA:
-                return [*_select(self._attributes.get(name, []), pick), (node.value, _ANY)]
+                returned = [
+                    (value, pick)
+                    for getter in self._functions.get(name, [])
+                    if getter.decorator_list
+                    for value in self._returns[getter]
+                ]
+                return [*_select(self._attributes.get(name, []), pick), *returned, (node.value, _ANY)]
             case ast.Subscript():
                 return [(node.value, _constant(node.slice))]
             case ast.Tuple(elts=parts) | ast.List(elts=parts) if type(pick) is int and 0 <= pick < len(parts):
@@ -157,8 +182,7 @@ class Program:
                 return [(node.body, pick), (node.orelse, pick)]
             case ast.ListComp() | ast.GeneratorExp() | ast.SetComp():
                 return [(node.elt, _ANY)]
-            case ast.Call() if called_name(node) in self._functions:
-                functions = self._functions[called_name(node)]
+            case ast.Call() if functions := self._callees(node):
                 return [(value, pick) for function in functions for value in self._returns[function]]
             case ast.Call() if called_name(node) in _METADATA:
                 return []

@@ -73,7 +73,10 @@ class Gradients:
         found = {
             leaf: gradient
             for target, gradient in zip(call.targets, result or (), strict=False)
-            if gradient is not None and (leaf := self._registry.find_leaf(target)) and leaf.index is not None
+            if gradient is not None
+            and internals.local_values(gradient) is not None
+            and (leaf := self._registry.find_leaf(target))
+            and leaf.index is not None
         }
         for leaf in found:
             leaf.queried = True

@@ -121,8 +121,9 @@ def _trip(subject: Any, frame: FrameType) -> None:
 def _make_patches() -> list[Patch]:
     return [
         Patch(*internals.ENGINE_ENTRY, _watch_engine),
-        Patch(*internals.GRAD_SWITCH, _watch_grad_switch),
-        Patch(*internals.INFERENCE_SWITCH, _watch_grad_switch_class),
+        Patch(
+            torch.autograd.grad_mode, "torch", lambda _: internals.torch_reporting_switches(_on_grad_switch)
+        ),
         Patch(torch.overrides, "has_torch_function", lambda _: mode.has_torch_function),
         Patch(torch.utils, "weakref", lambda _: WeakrefWithoutOurs()),
         *(tap(torch.Tensor, name, _trip) for name in _TRIPWIRES),
@@ -158,32 +159,9 @@ def _watch_engine(run_backward: Callable[..., Any]) -> Callable[..., Any]:
     return watched
 
 
-def _watch_grad_switch(set_grad_enabled: Callable[[bool], None]) -> Callable[[bool], None]:
-    switching = False  # a mode is handed this call too, and makes it again
-
-    def _set_grad_enabled(enabled: bool) -> None:
-        nonlocal switching
-        if switching or enabled is torch.is_grad_enabled():
-            return set_grad_enabled(enabled)
-        for recorder in _recorders:
-            recorder.on_grad_switch(enabled, sys._getframe(1))
-        try:
-            switching = True
-            return set_grad_enabled(enabled)
-        finally:
-            switching = False
-
-    return _set_grad_enabled
-
-
-def _watch_grad_switch_class(inference_mode: Callable[[bool], Any]) -> Callable[[bool], Any]:
-    def watched(inference: bool) -> Any:
-        if inference and torch.is_grad_enabled():
-            for recorder in _recorders:
-                recorder.on_grad_switch(False, sys._getframe(1))
-        return inference_mode(inference)
-
-    return watched
+def _on_grad_switch(enabled: bool, frame: FrameType) -> None:
+    for recorder in _recorders:
+        recorder.on_grad_switch(enabled, frame)
 
 
 def _before_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:

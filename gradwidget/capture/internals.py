@@ -5,7 +5,10 @@ from __future__ import annotations
 import contextlib
 import importlib
 import math
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import FrameType, ModuleType
 from typing import Any
 
 import torch
@@ -15,8 +18,6 @@ from torch.utils._python_dispatch import _disable_current_modes
 _C: Any = torch._C
 
 ENGINE_ENTRY = (torch.autograd, "_engine_run_backward")
-GRAD_SWITCH = (_C, "_set_grad_enabled")
-INFERENCE_SWITCH = (_C, "_InferenceMode")
 MODULE_CALL = torch.nn.Module._call_impl.__code__
 MODE_DISPATCH = torch.overrides.handle_torch_function.__code__
 MODE_POPPER = torch.overrides._pop_mode_temporarily.__wrapped__.__code__  # type: ignore[attr-defined]
@@ -38,8 +39,42 @@ def compiler_entry() -> tuple[Any, str]:
     return importlib.import_module("torch._dynamo.eval_frame"), "_maybe_set_eval_frame"
 
 
+def torch_reporting_switches(report: Callable[[bool, FrameType], None]) -> ModuleType:
+    """A view of `torch` for the module that holds `no_grad` and its kin, which reports each change.
+
+    Patching their methods would break TorchScript, and patching `torch._C` would break export.
+    """
+
+    def set_grad_enabled(enabled: bool) -> None:
+        if enabled is not torch.is_grad_enabled():
+            report(enabled, sys._getframe(1))
+        _set_grad_enabled(enabled)
+
+    def inference_mode(inference: bool) -> Any:
+        if inference and torch.is_grad_enabled():
+            report(False, sys._getframe(1))
+        return _C._InferenceMode(inference)
+
+    return _view(torch, _C=_view(_C, _set_grad_enabled=set_grad_enabled, _InferenceMode=inference_mode))
+
+
+def _view(module: ModuleType, **changes: object) -> ModuleType:
+    view = ModuleType(module.__name__)
+    vars(view).update(vars(module), __getattr__=partial(getattr, module), **changes)
+    return view
+
+
+def shape(tensor: torch.Tensor) -> torch.Size | None:
+    # Not `.shape`, which raises for a lazy parameter.
+    return None if tensor.is_nested else torch.Tensor.size(tensor)
+
+
 def in_backward() -> bool:
     return bool(_graph_task() != -1)
+
+
+def in_transform() -> bool:
+    return _transform() is not None
 
 
 def is_symbolic() -> bool:
@@ -81,11 +116,24 @@ def local_values(tensor: torch.Tensor) -> torch.Tensor | None:
             return tensor.coalesce()._values()
         return tensor.to_dense() if tensor.is_mkldnn else tensor.values()
     unreadable = tensor.is_meta or tensor.is_nested or tensor.is_quantized or _is_batched(tensor)
-    return None if unreadable else tensor
+    # FSDP and offloading free a tensor's storage and keep the tensor.
+    return None if unreadable or (tensor.numel() and not tensor.untyped_storage().nbytes()) else tensor
 
 
 def is_sharded(tensor: torch.Tensor) -> bool:
     return any(not placement.is_replicate() for placement in getattr(tensor, "placements", ()))
+
+
+def fsdp_twins() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """(whole, sharded) for each parameter that FSDP2 has gathered so far."""
+    states = getattr(sys.modules.get("torch.distributed._composable_state"), "_module_state_mapping", {})
+    for state in [ref() for ref in states.values()]:
+        for group in getattr(state, "_fsdp_param_groups", None) or [
+            getattr(state, "_fsdp_param_group", None)
+        ]:
+            for parameter in getattr(group, "fsdp_params", ()):
+                if (whole := getattr(parameter, "_unsharded_param", None)) is not None:
+                    yield whole, parameter.sharded_param
 
 
 def loss_scale(scaler: Any) -> torch.Tensor | None:
@@ -127,8 +175,11 @@ def place_mode(mode: object, *, present: bool) -> None:
     stack = [_C._get_function_stack_at(i) for i in range(_C._len_torch_function_stack())]
     wanted = [other for other in stack if other is not mode]
     if present:
-        # A device context insists on being at the very bottom.
-        wanted.insert(int(bool(wanted) and isinstance(wanted[0], DeviceContext)), mode)
+        # `set_default_device` insists on the very bottom, whereas `with torch.device()` pops the top.
+        is_default_device = (
+            bool(wanted) and isinstance(wanted[0], DeviceContext) and hasattr(wanted[0], "old_device")
+        )
+        wanted.insert(int(is_default_device), mode)
     if list(map(id, wanted)) == list(map(id, stack)):
         return
     try:
@@ -136,6 +187,14 @@ def place_mode(mode: object, *, present: bool) -> None:
     except KeyboardInterrupt:
         _replace_modes(wanted)
         raise
+
+
+def is_device_context_lifted() -> bool:
+    """While it handles a call it is off the stack, and would come back on top of a mode added now."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code is not DeviceContext.__torch_function__.__code__:
+        frame = frame.f_back
+    return frame is not None
 
 
 def _replace_modes(modes: list[object]) -> None:

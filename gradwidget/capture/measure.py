@@ -34,7 +34,12 @@ def norm_groups(tensors: Sequence[Tensor]) -> list[tuple[list[int], Tensor]]:
     groups: dict[tuple[torch.dtype, int], tuple[list[int], list[Tensor]]] = {}
     for position, tensor in enumerate(tensors):
         values = tensor
-        if type(tensor) is not Tensor or tensor.layout is not torch.strided or tensor.is_meta:
+        if (
+            type(tensor) is not Tensor
+            or tensor.layout is not torch.strided
+            or tensor.is_meta
+            or tensor.is_nested
+        ):
             local = internals.local_values(tensor)
             if local is None:
                 continue

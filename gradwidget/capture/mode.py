@@ -88,9 +88,16 @@ def sync() -> None:
     wanted = bool(state.observers) and not state.holds
     # Torch restores the stack on leaving a handler or a backward pass, which would undo any change.
     if (wanted or state.placed) and not state.handling and not internals.in_backward():
+        if wanted and internals.is_device_context_lifted():
+            return
         state.placed = True
         internals.place_mode(_MODE, present=wanted)
         state.placed = wanted
+
+
+def is_pending() -> bool:
+    state = _state
+    return state.placed != (bool(state.observers) and not state.holds)
 
 
 def reset() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -90,34 +91,36 @@ def members(name: str, model: nn.Module) -> list[Member]:
     """The model itself and all that it holds; what is properly registered comes first."""
     found: list[Member] = []
     seen: set[int] = set()
-    strays: list[Member] = []
-
-    def visit(path: str, module: nn.Module, owner: nn.Module | None, hidden_in: str) -> None:
-        if id(module) in seen:
-            return
-        seen.add(id(module))
-        found.append(Member(path, module, owner, hidden_in))
-        for key, tensor in internals.own_tensors(module).items():
-            if tensor is not None:
-                found.append(Member(f"{path}.{key}", tensor, module, hidden_in))
-        inner = unwrap(module)
-        for key, child in internals.children(module).items():
-            if child is not None:
-                visit(path if unwrap(child) is inner else f"{path}.{key}", child, module, hidden_in)
-        for key, value in list(vars(module).items()):
-            label = f"{path}.{key}"
-            if is_a(value, Tensor) and value.requires_grad:
-                strays.append(Member(label, value, module, label))
-            elif key not in _MODULE_INTERNALS and type(value) in (list, tuple, dict):
-                strays.extend(Member(item, held, module, label) for item, held in _contents(label, value))
-
-    visit(name, model, None, "")
-    for stray in strays:  # grows while hidden modules are visited
-        if is_a(stray.value, nn.Module):
-            visit(stray.name, stray.value, stray.owner, stray.hidden_in)
-        elif is_a(stray.value, Tensor):
-            found.append(stray)
+    pending, strays = [Member(name, model, None)], deque[Member]()
+    while pending or strays:
+        member = pending.pop() if pending else strays.popleft()
+        if is_a(member.value, Tensor):
+            found.append(member)
+        elif is_a(member.value, nn.Module) and id(member.value) not in seen:
+            seen.add(id(member.value))
+            found.append(member)
+            pending += reversed(list(_registered(member)))
+            strays += _unregistered(member)
     return found
+
+
+def _registered(member: Member) -> Iterator[Member]:
+    module = member.value
+    inner = unwrap(module)
+    for key, value in (*internals.own_tensors(module).items(), *internals.children(module).items()):
+        is_wrapped = inner is not module and is_a(value, nn.Module) and unwrap(value) is inner
+        yield Member(member.name if is_wrapped else f"{member.name}.{key}", value, module, member.hidden_in)
+
+
+def _unregistered(member: Member) -> Iterator[Member]:
+    module = member.value
+    for key, value in list(vars(module).items()):
+        if key not in _MODULE_INTERNALS:
+            label = f"{member.name}.{key}"
+            if type(value) in (list, tuple, dict):
+                yield from (Member(item, held, module, label) for item, held in _contents(label, value))
+            elif is_a(value, Tensor) and value.requires_grad:
+                yield Member(label, value, module, label)
 
 
 def sole_leaf(tensor: Tensor, limit: int = 6) -> Tensor | None:

@@ -132,7 +132,7 @@ class Recorder:
         if self._guarded(self.training.switches.record, enabled, frame):
             self.training.schedule.something_changed()
             self._follow_schedule()
-        elif not self._mode_wanted:
+        elif mode.is_pending():
             mode.sync()
 
     def on_call(self, func: Any, args: Any, kwargs: Any, frame: FrameType) -> mode.Finish | None:
@@ -140,7 +140,11 @@ class Recorder:
             return None
         try:
             name = calls.call_name(func)
-            if name is None or internals.in_backward() or internals.is_symbolic():
+            if name is None or internals.in_backward():
+                return None
+            if internals.is_symbolic():
+                if internals.in_transform():
+                    self.blind_spots.add("transforms")
                 return None
             with internals.no_torch_function():
                 call = self.training.tracer.begin(name, args, kwargs, frame)

@@ -35,25 +35,19 @@ class Registry:
         return self._leaves.get(tensor)
 
     def leaf(self, tensor: Tensor) -> Leaf:
+        if self._leaves.get(tensor) is None:
+            # FSDP computes with a gathered twin of each parameter; the sharded one is what trains.
+            for whole, sharded in internals.fsdp_twins():
+                self._leaves.set(whole, self._own_leaf(sharded))
+        return self._own_leaf(tensor)
+
+    def _own_leaf(self, tensor: Tensor) -> Leaf:
         leaf = self._leaves.get(tensor)
         if leaf is None:
             trained = internals.version(tensor) > _WRITES_BEFORE_TRAINING
             leaf = Leaf(Ref(tensor), naming.is_a(tensor, nn.Parameter), trained)
             self._leaves.set(tensor, leaf)
         return leaf
-
-    def stand_in(self, tensor: Tensor, module: nn.Module | None) -> Leaf | None:
-        """The sharded parameter whose slot `tensor` fills while FSDP runs `module` with whole weights."""
-        slots = internals.own_tensors(module).items() if module is not None else ()
-        key = next((key for key, value in slots if value is tensor), None)
-        note = self._modules.get(module)
-        if key is None or note is None or not note.name:
-            return None
-        for index in self._roles.get(f"{note.name}.{key}", ()):
-            if self.rows[index].sharded and self.rows[index].tensor is not None:
-                self._leaves.set(tensor, self.rows[index])
-                return self.rows[index]
-        return None
 
     def module(self, module: nn.Module) -> TrackedModule:
         note = self._modules.get(module)
@@ -241,7 +235,7 @@ def describe(leaf: Leaf) -> None:
     """Copy what may change, while the tensor is still there to ask."""
     tensor = leaf.tensor
     if tensor is not None:
-        leaf.shape, leaf.dtype = tuple(tensor.shape), dtype_name(tensor.dtype)
+        leaf.shape, leaf.dtype = tuple(internals.shape(tensor) or ()), dtype_name(tensor.dtype)
         leaf.requires_grad, leaf.sharded = tensor.requires_grad, internals.is_sharded(tensor)
         # A misspelt `requires_grad` raises nothing: it just becomes an attribute.
         strays = (key for key, value in vars(tensor).items() if value is True and "grad" in key.lower())

@@ -7,7 +7,7 @@ untouched is known by identity; for anything else, the source shows which exits 
 from __future__ import annotations
 
 import ast
-from collections import deque
+from collections import Counter, deque
 from itertools import pairwise
 from types import FrameType
 
@@ -22,6 +22,7 @@ from gradwidget.findings import Location
 from gradwidget.recording import Place
 
 _MAX_EXITS_PER_SITE = 256
+_STACKS_PER_SITE = 32
 _Link = tuple[Site, Location | None]
 
 
@@ -30,6 +31,8 @@ class RoundTrips:
         self._sites = sites
         self._program = Program()
         self._exits: dict[Site, deque[Node]] = {}
+        self._exit_counts: Counter[Site] = Counter()
+        self._calls: set[tuple[Site, Site]] = set()
         self._floats: dict[int, tuple[float, Node]] = {}
         self._links: dict[tuple[object, ...], list[_Link]] = {}
         self._expressions: dict[Site, ast.AST | None] = {}
@@ -39,7 +42,7 @@ class RoundTrips:
     def __bool__(self) -> bool:
         return bool(self._exits or self._floats)
 
-    def left(self, node: Node, value: object, site: Site | None) -> None:
+    def left(self, node: Node, value: object, site: Site | None, frame: FrameType) -> None:
         if type(value) is float:
             if len(self._floats) > 4 * _MAX_EXITS_PER_SITE:
                 self._floats.clear()
@@ -49,10 +52,20 @@ class RoundTrips:
         if site not in self._exits:
             self._exits[site] = deque(maxlen=_MAX_EXITS_PER_SITE)
             self._links.clear()
+        self._exit_counts[site] += 1
+        if self._exit_counts[site] <= _STACKS_PER_SITE:
+            self._note_calls(frame)
         recent = self._exits[site]
         if recent and recent[-1].born != node.born:
             recent.clear()
         recent.append(node)
+
+    def _note_calls(self, frame: FrameType) -> None:
+        """The source cannot say which `forward` a call of a module runs; the stack can."""
+        calls = set(pairwise(map(self._sites.site, self._sites.user_frames(frame))))
+        if not calls <= self._calls:
+            self._calls |= calls
+            self._links.clear()
 
     def forget(self) -> None:
         self._floats.clear()
@@ -100,14 +113,19 @@ class RoundTrips:
             )
         return self._expressions[site]
 
+    def _tensor_expressions(self) -> set[ast.AST | None]:
+        found = {self._expression(site) for site in self.tensor_sites if site is not None}
+        # Iterating over a tensor is an op too, but does not make the comprehension a tensor.
+        return {node for node in found if not hasattr(node, "generators")}
+
     def _search(
         self, site: Site, frames: list[FrameType], tensor: Tensor | None, *, by_value: bool = True
     ) -> list[_Link]:
         start = self._expression(site)
         if start is None:
             return []
-        exits = {self._expression(exit_site): exit_site for exit_site in self._exits}
-        tensors = {self._expression(made) for made in self.tensor_sites if made is not None}
+        exits = {self._program.value_of(self._expression(exit_site)): exit_site for exit_site in self._exits}
+        tensors = self._tensor_expressions()
         calls = [self._expression(self._sites.site(frame)) for frame in frames]
         called_by = {
             self._program.scope_of(inner): outer
@@ -115,6 +133,8 @@ class RoundTrips:
             if inner is not None and outer is not None
         }
         self._program.share_containers()
+        for inside, caller in self._calls:
+            self._program.note_call(self._expression(caller), self._expression(inside))
 
         def search(operands: list[ast.AST]) -> list[_Link]:
             found = self._program.trace_back(
@@ -147,7 +167,7 @@ class RoundTrips:
             return None
         if site not in self._wrappers:
             start = self._expression(site)
-            tensors = {self._expression(made) for made in self.tensor_sites if made is not None}
+            tensors = self._tensor_expressions()
             operands = self._program.operands(start) if start else []
             found = self._program.trace_back(operands, lambda node: node in tensors or _is_wrapper(node), {})
             call = next((node for node, _ in found if isinstance(node, ast.Call) and _is_wrapper(node)), None)

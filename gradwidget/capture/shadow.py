@@ -107,7 +107,7 @@ class Shadow:
 
     def bind(self, tensor: Tensor, node: Node, grad_fn: Any = None) -> Node:
         node.flag, node.dtype = tensor.requires_grad, tensor.dtype
-        node.shape = None if tensor.is_nested else tensor.shape
+        node.shape = internals.shape(tensor)
         node.memory = memory = self.memory(tensor)
         if memory is not None and memory.maker is None:
             memory.maker = node

@@ -40,6 +40,8 @@ class Steps:
         self._timeline, self._gradients, self._audit = timeline, gradients, audit
         self._current: _Step | None = None
         self._cleared_at: Place | None = None
+        self._cleared_before: Place | None = None
+        self._readied: set[TrackedOptimizer] = set()
         self.count = 0
         self.in_arithmetic = False
         """Inside a step and past its closure, where there is nothing to trace."""
@@ -58,7 +60,19 @@ class Steps:
     def cleared(self, owner: object, frame: FrameType) -> None:
         self._cleared_at = self._sites.place(frame)
         if isinstance(owner, torch.optim.Optimizer):
-            self._registry.optimizer(owner).zeroed = True
+            note = self._registry.optimizer(owner)
+            note.zeroed = True
+            # Clearing right after its own step says nothing about whose turn is next.
+            if note not in self.since_backward:
+                self._readied.add(note)
+
+    @property
+    def readied(self) -> int | None:
+        """The optimizer that was cleared for the coming backward call, if only one was."""
+        return next(iter(self._readied)).index if len(self._readied) == 1 else None
+
+    def backward_done(self) -> None:
+        self._cleared_before, self._cleared_at, self._readied = self._cleared_at, None, set()
 
     def drop_if_abandoned(self, frame: FrameType) -> None:
         """A step that raised never reported its end."""
@@ -110,7 +124,7 @@ class Steps:
             readings = readings or timeline.open
         if tracing and readings:
             if not note.uses_closure and not in_backward:
-                self._audit.check_supply(note, readings, self._cleared_at)
+                self._audit.check_supply(note, readings, self._cleared_before, self._cleared_at)
             if not note.assigns_gradients:
                 self._audit.consumed(note.leaves, readings)
 

@@ -62,8 +62,6 @@ class Tracer:
         node = self._shadow.current(tensor)
         if node is not None:
             return node
-        if isinstance(tensor, nn.Parameter) and self._registry.find_leaf(tensor) is None:
-            self._registry.stand_in(tensor, module)
         node = self._shadow.adopt(tensor, place)
         leaf = node.leaf
         if leaf and leaf.created_at is place and module is not None and leaf.used_at is None:
@@ -135,7 +133,7 @@ class Tracer:
         elif parents and parents[0].source is not None and _is_exit(name, result):
             node = self._add(call, parents[:1], False)
             node.kind, node.shape = "python", parents[0].shape
-            self._round_trips.left(node, result, call.site)
+            self._round_trips.left(node, result, call.site, call.frame)
             self._note_use(call, parents[:1])
         return any(node.grad_fn for node in made)
 
@@ -155,7 +153,12 @@ class Tracer:
     def _note_use(self, call: Call, parents: tuple[Node, ...]) -> None:
         for parent in parents:
             leaf = (parent.base or parent).leaf
-            if leaf is None or (leaf.used_by is not None and call.module is None):
+            if leaf is None:
+                continue
+            # Outside any module, a library that touches a weight is setting it up, not using it.
+            if call.module is None and (
+                leaf.used_by or (leaf.is_weight and self._sites.kind(call.frame) != USER)
+            ):
                 continue
             leaf.used_at, leaf.used_by = call.place, call.module
             if not leaf.name and not leaf.fallback_name and call.module is not None:

@@ -156,7 +156,8 @@ class Training:
         call, error = outcome
         if call is not None:
             self.examiner.unhook(call)
-            self.examiner.failed(call, error, frame)
+            self.registry.enrol_related_optimizers(frame)
+            self.examiner.failed(call, error, self.steps.readied, frame)
             self.revision += 1
 
     def on_backward_ended(self, outcome: tuple[BackwardCall | None, Any], frame: FrameType) -> None:
@@ -178,6 +179,7 @@ class Training:
             self.counts["cleared"] += 1
         if call.accumulates and self.schedule.tracing:
             self._audit.backward_ended(list(delivery), call.place)
+            self.steps.backward_done()
         if reading is not None:
             self._advance(reading)
         elif not self.timeline.open and not self.timeline.closed:

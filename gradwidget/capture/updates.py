@@ -105,9 +105,16 @@ class UpdateAudit:
                 self._ever_consumed.add(leaf)
 
     def check_supply(
-        self, optimizer: TrackedOptimizer, readings: list[Reading], cleared_at: Place | None
+        self,
+        optimizer: TrackedOptimizer,
+        readings: list[Reading],
+        cleared_before: Place | None,
+        cleared_after: Place | None,
     ) -> None:
-        """Before a step: are the gradients that backward made still there?"""
+        """Before a step: are the gradients that backward made still there?
+
+        The places are those of the `zero_grad` calls on either side of the latest backward call.
+        """
         supplied = {
             column
             for reading in readings[-1:]
@@ -119,7 +126,7 @@ class UpdateAudit:
             optimizer.audited_steps += 1
             if all(tensor is None or measure.is_blank(tensor.grad) for tensor in tensors):
                 optimizer.emptied_steps += 1
-                optimizer.cleared_at = cleared_at
+                optimizer.cleared_at = cleared_after
         # Earlier calls from the same line, cleared unread before this step, were for nothing.
         was_read, self._reads_at_step = self._gradient_reads() != self._reads_at_step, self._gradient_reads()
         wasted = sum(
@@ -128,7 +135,7 @@ class UpdateAudit:
         )
         if wasted and not was_read:
             optimizer.wasted_passes += wasted
-            optimizer.cleared_at = cleared_at
+            optimizer.cleared_at = cleared_before
 
 
 def note_rates(note: TrackedOptimizer, groups: list[dict[str, object]]) -> None:

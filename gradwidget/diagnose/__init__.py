@@ -9,6 +9,7 @@ from dataclasses import replace
 from gradwidget.diagnose import (
     batches,
     cuts,
+    distributed,
     frozen,
     leaves,
     magnitudes,
@@ -77,7 +78,9 @@ def diagnose(recording: Recording, ignore: Collection[str] = ()) -> Result:
     evidence = Evidence(recording)
     is_early = recording.ending == "running" and recording.iterations < _PATIENCE
     rules = [rule for rule in _RULES if not (is_early and rule in _PATIENT_RULES)]
-    found = _one_for_each_cause([blame for rule in rules for blame in rule(evidence)])
+    found = _one_for_each_cause(
+        [distributed.explain_reduction_error(evidence, blame) for rule in rules for blame in rule(evidence)]
+    )
     found.sort(key=lambda blame: (SEVERITIES.index(blame.finding.severity), not blame.fatal))
     blames = [blame for blame in found if not _is_silenced(blame.finding, ignore)]
     listed = overview.listed_parameters(evidence, {name for b in blames for name in b.finding.parameters})

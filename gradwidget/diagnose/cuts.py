@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from gradwidget.diagnose import frozen, sources
+from gradwidget.diagnose.distributed import fed_only_by_other_ranks, missed_by_reduction
 from gradwidget.diagnose.evidence import Blame, Evidence
 from gradwidget.diagnose.explain_cut import explain, explain_switch
 from gradwidget.diagnose.flow import Cut, Flow, mask, members
@@ -72,9 +73,9 @@ def loss_without_history(evidence: Evidence) -> Iterator[Blame]:
         flow = evidence.flows[incident.pass_index or 0]
         dead_roots = [root for root in flow.graph.roots if not flow.ops[root].live]
         targets = mask(p for target in flow.graph.targets if (p := flow.ops[target].parameter) is not None)
-        held = mask(evidence.held) & flow.present
-        cuts = flow.cuts(targets or held or flow.present, dead_roots)
-        unfit = frozen.in_failed_pass(evidence, flow, incident) if not cuts else None
+        meant = mask(_meant_to_train(evidence, flow, incident)) & flow.present
+        cuts = flow.cuts(targets or meant or flow.present, dead_roots)
+        unfit = None if cuts else frozen.in_failed_pass(evidence, flow, incident, set(members(meant)))
         cuts = cuts or ([] if unfit else flow.cuts(flow.present, dead_roots))
         if cuts:
             blames = list(blame_cuts(evidence, flow, cuts, _cut_off(evidence), fatal=incident.fatal))
@@ -82,6 +83,19 @@ def loss_without_history(evidence: Evidence) -> Iterator[Blame]:
             blames = [unfit or _without_cut(evidence, flow, incident)]
         evidence.explained.update(members(flow.present))
         yield from blames
+
+
+def _meant_to_train(evidence: Evidence, flow: Flow, incident: Incident) -> set[int]:
+    """With several optimizers, a cut in front of another one's parameters is deliberate."""
+    earlier = (other for other in evidence.completed if other.graph.place == flow.graph.place)
+    trained = {index for other in earlier for index in evidence.trained_by(other)}
+    cleared = (
+        set()
+        if incident.optimizer is None
+        else set(evidence.recording.optimizers[incident.optimizer].parameters)
+    )
+    present = members(flow.present)
+    return next((found for found in (trained, cleared) if not found.isdisjoint(present)), evidence.held)
 
 
 def _without_cut(evidence: Evidence, flow: Flow, incident: Incident) -> Blame:
@@ -162,11 +176,9 @@ def unused_target(evidence: Evidence) -> Iterator[Blame]:
 
 def starved_by_cut(evidence: Evidence) -> Iterator[Blame]:
     """Backward works, yet some parameters never get a gradient, and a cut is why."""
-    waiting = evidence.starved - evidence.explained
-    for incident in evidence.incidents("missing-grad"):
-        index = incident.parameter
-        if index is not None and not evidence.parameters[index].received:
-            waiting.add(index)
+    waiting = (
+        evidence.starved | evidence.asked_in_vain | fed_only_by_other_ranks(evidence)
+    ) - evidence.explained
     # A pass that their own optimizer followed was meant for them; another may cut them on purpose.
     for flow in sorted(evidence.completed, key=lambda flow: waiting.isdisjoint(evidence.trained_by(flow))):
         cuts = flow.cuts(mask(waiting)) or _dropped_by_function(flow, mask(waiting))
@@ -185,6 +197,7 @@ def _dropped_by_function(flow: Flow, wanted: int) -> list[Cut]:
 
 def late_cut(evidence: Evidence) -> Iterator[Blame]:
     """Parameters that were training lose their gradient: for good, or on a rare branch."""
+    unreduced = missed_by_reduction(evidence)
     for flow in evidence.completed:
         graph, row = flow.graph, evidence.row_of(flow.graph.first_iteration)
         if not row:
@@ -197,7 +210,8 @@ def late_cut(evidence: Evidence) -> Iterator[Blame]:
             if not has[0, index]
             and had[:, index].mean() > 0.9
             and (
-                (len(has) >= _LASTING_ITERATIONS and not has[:, index].any())
+                index in unreduced
+                or (len(has) >= _LASTING_ITERATIONS and not has[:, index].any())
                 or (is_rare and 1 - evidence.present[:, index].mean() < _RARE_SHARE)
             )
         }

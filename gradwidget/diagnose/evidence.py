@@ -118,6 +118,12 @@ class Evidence:
         return {i for i in idle if self.parameters[i].model and self.parameters[i].model in models}
 
     @cached_property
+    def asked_in_vain(self) -> set[int]:
+        """Trainable leaves whose missing gradient ended the run."""
+        asked = {incident.parameter for incident in self.incidents("missing-grad")}
+        return {i for i, p in enumerate(self.parameters) if i in asked and p.requires_grad and not p.received}
+
+    @cached_property
     def present(self) -> NDArray[np.bool_]:
         present: NDArray[np.bool_] = self.values != NO_GRADIENT
         return present

@@ -89,6 +89,29 @@ class Flow:
                     pending.append(parent)
         return found
 
+    def weights_of(self, index: int) -> list[int]:
+        """The trainable parameters that an op uses directly."""
+        parents = self.ops[index].parents if self.ops[index].passes_gradient else ()
+        return [
+            op.parameter for op in map(self.ops.__getitem__, parents) if op.live and op.parameter is not None
+        ]
+
+    @cached_property
+    def layers(self) -> list[int]:
+        """The ops with weights along the path that has most of them, from the input to the loss."""
+        best: list[tuple[int, int | None]] = []
+        for index, op in enumerate(self.ops):
+            deepest = max(
+                op.parents if op.passes_gradient else (), key=lambda parent: best[parent][0], default=None
+            )
+            best.append(
+                (bool(self.weights_of(index)) + (0 if deepest is None else best[deepest][0]), deepest)
+            )
+        path = list(self.graph.roots[:1])
+        while path and (previous := best[path[-1]][1]) is not None:
+            path.append(previous)
+        return [index for index in reversed(path) if self.weights_of(index)]
+
     def is_cut(self, source: int, target: int) -> bool:
         return self.ops[source].live and not self.ops[target].passes_gradient
 

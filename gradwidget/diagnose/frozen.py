@@ -78,13 +78,13 @@ def _stray_flag(evidence: Evidence, indices: Collection[int]) -> tuple[Location 
     return None
 
 
-def in_failed_pass(evidence: Evidence, flow: Flow, incident: Incident) -> Blame | None:
+def in_failed_pass(evidence: Evidence, flow: Flow, incident: Incident, meant: set[int]) -> Blame | None:
     """Backward raised, and no cut explains it."""
     in_graph = {index for index in members(flow.present) if not evidence.parameters[index].requires_grad}
     in_graph |= {op.parameter for op in flow.ops if op.parameter is not None and not op.live}
     optimizers = [set(optimizer.parameters) for optimizer in evidence.recording.optimizers]
     all_frozen = [held for held in optimizers if not any(evidence.parameters[i].requires_grad for i in held)]
-    indices = (in_graph & evidence.held) or in_graph or set().union(*all_frozen)
+    indices = (in_graph & meant) or in_graph or set().union(*all_frozen)
     trains_others = (
         any(evidence.parameters[i].requires_grad for i in evidence.held) and not in_graph & evidence.held
     )

@@ -31,6 +31,11 @@ def _bad_rows(evidence: Evidence) -> list[int]:
     return np.flatnonzero(~np.isfinite(evidence.totals)).tolist()
 
 
+def _amplifies_with_depth(flow: Flow) -> bool:
+    sizes = [size for index in flow.layers if (size := flow.ops[index].grad_norm)]
+    return len(sizes) >= _DEEP and sizes[0] > sizes[-1] / _COLLAPSE
+
+
 def exploding_gradient(evidence: Evidence) -> Iterator[Blame]:
     norms, totals = evidence.recording.norms, evidence.totals
     rows = np.flatnonzero(np.isfinite(totals) & (totals > 0))
@@ -43,7 +48,9 @@ def exploding_gradient(evidence: Evidence) -> Iterator[Blame]:
     loss_grew = len(losses) > 1 and np.median(late) > _LOSS_GROWTH * losses[0]
     has_grown = totals[peak] > max(_GROWTH * totals[first], _LARGE) and (overflowed or loss_grew)
     is_stuck = len(losses) < 2 or losses[-1] > losses[0] / 2
-    is_huge = np.median(totals[rows]) > _HUGE and (overflowed or (is_stuck and len(rows) >= 3))
+    typical = np.median(totals[rows])
+    is_huge = typical > _HUGE and (overflowed or (is_stuck and len(rows) >= 3))
+    is_huge = is_huge or (typical > _LARGE**2 and any(map(_amplifies_with_depth, evidence.completed[:4])))
     if not (has_grown or is_huge):
         return
     start, end = int(norms.iterations[first]), int(norms.iterations[peak])
@@ -172,7 +179,7 @@ def _explain_blowup(blowup: Blowup) -> tuple[str, str]:
         )
     guard = "with `clamp` or by adding a small number such as `1e-6`"
     if blowup.stage == "forward":
-        return f"{name} gives {blowup.value} from finite inputs", (
+        return f"{name} is the first op to give {blowup.value}", (
             f"keep its input inside the range where it is defined, {guard}, or use a stable form such as "
             "`log_softmax` or `logsumexp`. Masking the result afterwards does not protect the gradient."
         )
@@ -180,23 +187,6 @@ def _explain_blowup(blowup: Blowup) -> tuple[str, str]:
         f"keep its input away from that point, {guard}, inside the call. Masking the result afterwards, "
         "as `torch.where` does, does not protect the gradient."
     )
-
-
-def _layers(evidence: Evidence, flow: Flow) -> list[list[int]]:
-    """The parameters of each layer along the deepest path, from the input to the loss."""
-    best: list[tuple[int, int | None]] = []
-    own: list[list[int]] = []
-    for op in flow.ops:
-        parents = [flow.ops[parent] for parent in op.parents] if op.passes_gradient else []
-        own.append([p.parameter for p in parents if p.live and p.parameter is not None])
-        deepest = max(op.parents if parents else (), key=lambda parent: best[parent][0], default=None)
-        best.append((bool(own[-1]) + (0 if deepest is None else best[deepest][0]), deepest))
-    layers = []
-    index: int | None = flow.graph.roots[0]
-    while index is not None:
-        layers.append(own[index])
-        index = best[index][1]
-    return [layer for layer in reversed(layers) if layer]
 
 
 def vanishing_gradient(evidence: Evidence) -> Iterator[Blame]:
@@ -208,7 +198,7 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Blame]:
     for flow in evidence.completed[:4]:
         layers = [
             kept
-            for layer in _layers(evidence, flow)
+            for layer in map(flow.weights_of, flow.layers)
             if (kept := [i for i in layer if best[i] > 0 and i not in evidence.explained])
         ]
         sizes = np.array([best[layer].max() for layer in layers])

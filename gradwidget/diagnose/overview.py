@@ -13,6 +13,10 @@ _BLIND_SPOTS = {
         "outside it, but to get the line of a cut inside it, run once with "
         "`torch.compiler.set_stance('force_eager')`."
     ),
+    "transforms": (
+        "Code inside `torch.func` transforms such as `grad` and `vmap` cannot be traced. To check a loss "
+        "function, call it once outside the transform and run `backward()` on the result."
+    ),
     "threads": (
         "Backward ran in another thread, where only norms are recorded. To get lines, put "
         "`with gradwidget.watch() as report:` inside that thread's function."

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gradwidget.diagnose import sources
+from gradwidget.diagnose.distributed import missed_by_reduction
 from gradwidget.diagnose.evidence import Blame, Evidence
 from gradwidget.diagnose.flow import members
-from gradwidget.diagnose.wording import count, listing, note_at, subject, verb, where
+from gradwidget.diagnose.wording import count, listing, subject, verb, where
 from gradwidget.findings import Finding, Note
 from gradwidget.recording import Module, Parameter
 
@@ -18,20 +19,7 @@ _ON_PURPOSE = "call `.requires_grad_(False)` on it if it is not needed"
 
 
 def unused_parameter(evidence: Evidence) -> Iterator[Blame]:
-    unreduced = next(iter(evidence.incidents("unreduced")), None)
-    idle = evidence.starved | {
-        index
-        for incident in evidence.incidents("missing-grad")
-        if (index := incident.parameter) is not None
-        and evidence.parameters[index].requires_grad
-        and not evidence.parameters[index].received
-    }
-    if unreduced and len(evidence.values):
-        idle |= {
-            i
-            for i, p in enumerate(evidence.parameters)
-            if p.requires_grad and p.is_weight and not evidence.present[-1, i]
-        }
+    idle = evidence.starved | evidence.asked_in_vain | missed_by_reduction(evidence)
     if not evidence.recording.backward_calls:
         return
     groups: dict[tuple[str, object], list[int]] = {}
@@ -40,20 +28,8 @@ def unused_parameter(evidence: Evidence) -> Iterator[Blame]:
     for (reason, _), indices in groups.items():
         evidence.explained.update(indices)
         finding = _describe(evidence, reason, indices)
-        if unreduced:
-            text = (
-                "DistributedDataParallel waits for a gradient for every trainable parameter, and so raised at"
-            )
-            fix = (
-                f"{finding.fix} If it is skipped only sometimes, pass `find_unused_parameters=True` to "
-                "DistributedDataParallel."
-            )
-            finding = replace(
-                finding, severity="error", fix=fix, notes=(*finding.notes, *note_at(text, unreduced.place))
-            )
-        elif any(incident.fatal for incident in evidence.incidents("missing-grad")):
-            finding = replace(finding, severity="error")
-        yield Blame(finding, fatal=unreduced is not None)
+        is_fatal = not evidence.asked_in_vain.isdisjoint(indices)
+        yield Blame(replace(finding, severity="error") if is_fatal else finding, fatal=is_fatal)
 
 
 def _reason(evidence: Evidence, parameter: Parameter) -> tuple[str, object]:

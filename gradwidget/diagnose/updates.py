@@ -34,6 +34,11 @@ def cleared_before_step(evidence: Evidence) -> Iterator[Blame]:
                 f"`{optimizer.name}.step()` can use them"
             )
             fix = "keep the order `zero_grad()`, `backward()`, `step()`."
+            if location is None:
+                fix = (
+                    "look between `backward()` and `step()` for what empties them, such as clipping to a "
+                    "norm of 0."
+                )
         elif fed and optimizer.wasted_passes >= max(_ENOUGH_STEPS, optimizer.audited_steps / 2):
             message = (
                 f"gradients are cleared between backward calls, so `{optimizer.name}.step()` uses only the "

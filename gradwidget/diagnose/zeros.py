@@ -51,14 +51,14 @@ def zero_gradient(evidence: Evidence) -> Iterator[Blame]:
     losses = evidence.losses
     if not len(evidence.values) or not (evidence.values[-min(len(evidence.values), 64) :] == 0).any():
         return
-    is_solved = len(losses) > 0 and abs(losses[-1]) <= _SOLVED * abs(losses[0])
+    if len(losses) > 1 and abs(losses[-1]) < _SOLVED * abs(losses[0]):
+        return  # nothing is left to learn, as when a hinge loss is satisfied
     since = {
         index: found
         for index, parameter in enumerate(evidence.parameters)
         if index not in evidence.explained
         and (index in evidence.stepped or not evidence.stepping)
         and (found := _zero_since(evidence, index))
-        and not (is_solved and evidence.ever_nonzero[index])
     }
     waiting = mask(since)
     for flow in sorted(evidence.flows, key=lambda flow: -flow.graph.last_iteration):

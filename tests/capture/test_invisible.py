@@ -230,6 +230,11 @@ def other_modes():
         train(model, 8)
     with torch.device("cpu"):
         train(model, 8)
+    torch.set_default_device("cpu")
+    try:
+        train(model, 8)
+    finally:
+        torch.set_default_device(None)
     with torch.device("meta"):
         nn.Linear(4, 2)(torch.zeros(1, 4)).sum().backward()
     return functions.calls, kernels.calls, state(model)

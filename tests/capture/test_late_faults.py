@@ -52,7 +52,7 @@ def switch_off(hidden):
 
 
 def infinite_slope(hidden):
-    return hidden + torch.sqrt(hidden - hidden)
+    return hidden + torch.acos(hidden - hidden + 1)
 
 
 def not_a_number(hidden):

@@ -131,16 +131,19 @@ def test_gradients_assigned_from_torch_func():
 def test_optimizers_that_step_during_backward():
     model, twin = small_model(), small_model()
     expected = train(twin, 8)
+    optimizers = {p: torch.optim.SGD([p], lr=0.1) for p in model.parameters()}
+
+    def update(p):
+        optimizers[p].step()
+        optimizers[p].zero_grad()
+
     for p in model.parameters():
-        optimizer = torch.optim.SGD([p], lr=0.1)
-        p.register_post_accumulate_grad_hook(lambda _, o=optimizer: (o.step(), o.zero_grad()) and None)
+        p.register_post_accumulate_grad_hook(update)
     small_model()  # the same random state as the twin had
     with gradwidget.watch() as report:
         for x, y in (batch() for _ in range(8)):
             F.cross_entropy(model(x), y).backward()
-    norms = {name: values for name, values in sorted(report.grad_norms.items(), key=lambda item: item[0][:7])}
-    np.testing.assert_allclose(np.array(list(norms.values())).T, expected, rtol=1e-5)
-    assert not alarms(report), str(report)
+    assert_norms(report, expected)
 
 
 class Mixed(nn.Module):

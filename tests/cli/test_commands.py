@@ -1,0 +1,148 @@
+"""`gradwidget run` and `gradwidget show`, as real processes."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gradwidget
+from tests.cli.processes import ENVIRONMENT, command, python, write
+
+SAVED = str(Path(__file__).parents[1] / "storage" / "schema-1.json")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
+DESCRIBE = """\
+import atexit, os, pickle, sys
+print(__name__, __file__, sys.argv, sys.path[0], "torch" in sys.modules, sorted(globals()), input())
+class Mine: pass
+atexit.register(lambda: print(len(pickle.dumps(Mine()))))
+"""
+
+
+@pytest.mark.parametrize("program", [["package/job.py"], ["-m", "package.job"]])
+def test_a_program_sees_what_it_would_under_python(tmp_path, program):
+    (tmp_path / "package").mkdir()
+    write(tmp_path, DESCRIBE, "package/job.py", prelude="")
+    words = [*program, "--save", "theirs", "-m", "x"]
+    plain = python(tmp_path, *words, input="typed")
+    checked = command(tmp_path, "run", "--ignore", "frozen", "graph-cut", *words, input="typed")
+    assert (checked.returncode, checked.stdout) == (0, plain.stdout)
+    assert "nothing to check" in checked.stderr
+
+
+def test_the_verdict_and_the_saved_report(tmp_path):
+    write(tmp_path, "for _ in range(9): step(cut=True)\nimport os; os.chdir('..'); print('done')")
+    executable = Path(sys.executable).with_name("gradwidget")
+    done = python(tmp_path, executable, "run", "--save", "run.json", "train.py")
+    assert (done.returncode, done.stdout) == (0, "done\n")
+    assert (
+        "error[graph-cut]" in done.stderr and "train.py, line 12" in done.stderr and "\x1b" not in done.stderr
+    )
+    shown = command(tmp_path, "show", "run.json", "--html", "run.html")
+    assert (shown.returncode, shown.stdout) == (0, done.stderr)
+    assert "hidden.detach()" in (tmp_path / "run.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("ending", "flags", "status"),
+    [
+        ("step(cut=True)", ["--strict"], 1),
+        ("step(cut=True)", ["--strict", "--ignore", "graph-cut"], 0),
+        ("step(); raise SystemExit(7)", ["--strict"], 7),
+        ("while True: step()", ["--iterations", "5", "--strict"], 0),
+    ],
+)
+def test_exit_status(tmp_path, ending, flags, status):
+    write(tmp_path, ending)
+    assert command(tmp_path, "run", *flags, "train.py").returncode == status
+
+
+def test_an_exception_prints_as_under_python_and_the_report_is_saved(tmp_path):
+    write(tmp_path, "step()\nwith torch.no_grad():\n    step()")
+    plain, checked = python(tmp_path, "train.py"), command(tmp_path, "run", "--save", "run.json", "train.py")
+    assert checked.returncode == plain.returncode == 1
+    assert checked.stderr.startswith(plain.stderr)
+    assert gradwidget.load(tmp_path / "run.json").findings[0].code == "grad-disabled"
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("number", "wait", "status"),
+    [
+        (signal.SIGINT, "while True: step(cut=True)", -signal.SIGINT),
+        (signal.SIGTERM, "while True: step(cut=True)", -signal.SIGTERM),
+        # Native code that never returns to Python, like a collective whose peer is gone.
+        (signal.SIGTERM, "torch.futures.Future().wait()", 128 + signal.SIGTERM),
+    ],
+)
+def test_a_signal_saves_the_report(tmp_path, number, wait, status):
+    announce = "import threading; threading.Timer(0.5, print, ['ready'], {'flush': True}).start()"
+    write(tmp_path, f"step(cut=True)\n{announce}\n{wait}")
+    words = [sys.executable, "-m", "gradwidget", "run", "--save", "run.json", "train.py"]
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "env": ENVIRONMENT}
+    # A background job inherits an ignored SIGINT.
+    with subprocess.Popen(
+        words, cwd=tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options
+    ) as process:
+        try:
+            process.stdout.readline()
+            process.send_signal(number)
+            assert process.wait(120) == status
+        finally:
+            process.kill()
+    saved = gradwidget.load(tmp_path / "run.json").to_dict()
+    assert (saved["ending"], saved["findings"][0]["code"]) == ("interrupted", "graph-cut")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["run", "--save", "nowhere/run.json", "train.py"], "does not exist"),
+        (["run", "--save", "run.txt", "train.py"], ".json or .html"),
+        (["run", "--iterations", "0", "train.py"], "from 1 up"),
+        (["run", "--ignore", "typo", "train.py"], "unknown code 'typo'"),
+        (["run", "--verbose", "train.py"], "--verbose"),
+        (["run", "missing.py"], "no such file"),
+        (["run"], "give a script"),
+        (["show", "train.py"], "not JSON"),
+        (["show", SAVED, SAVED], "one rank"),
+        (["show", SAVED, "--html", "out.json"], "must end in .html"),
+    ],
+)
+def test_bad_input_is_one_line_and_nothing_runs(tmp_path, words, cause):
+    write(tmp_path, "print('ran')", prelude="")
+    done = command(tmp_path, *words)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert cause in done.stderr
+
+
+@posix_only
+@pytest.mark.parametrize(("no_color", "is_coloured"), [("", True), ("1", False)])
+def test_colour_on_a_terminal(tmp_path, no_color, is_coloured):
+    reader, writer = os.openpty()
+    environment = ENVIRONMENT | {"NO_COLOR": no_color, "TERM": "xterm"}
+    command(tmp_path, "show", SAVED, capture_output=False, stdout=writer, env=environment)
+    shown = os.read(reader, 4096)
+    os.close(reader), os.close(writer)
+    assert b"graph-cut" in shown and (b"\x1b[" in shown) == is_coloured
+
+
+def test_three_lines_of_pytest_guard_a_model(tmp_path):
+    write(
+        tmp_path,
+        """
+        import gradwidget, pytest
+
+        @pytest.mark.parametrize("cut", [False, True])
+        def test_gradients_flow(cut):
+            with gradwidget.watch() as report:
+                step(cut)
+            report.raise_for_findings()
+        """,
+        "test_model.py",
+    )
+    done = python(tmp_path, "-m", "pytest", "-q", "-p", "no:cacheprovider")
+    assert "1 failed, 1 passed" in done.stdout
+    assert "hidden = hidden.detach()" in done.stdout and "Fix:" in done.stdout
