@@ -37,6 +37,7 @@ class Switch:
     """The decorated function, or the custom autograd Function."""
     scoped: bool = True
     """False for a bare call, which lasts until another call undoes it."""
+    in_generator: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -193,7 +193,11 @@ class GraphExaminer:
         blowup, probe = reading.evidence or (None, None)
         culprit = blowups.in_backward(probe.ran) if probe and blowup is None else None
         if culprit is not None:
-            blowup = self._describe(culprit, "backward", reading.iteration)
+            op = culprit.op
+            # The op may only have passed on a NaN from the forward pass, which the loss then masked.
+            if op is not None and op.total is not None and not probes.all_finite([op.total]):
+                blowup = blowups.in_traced_forward([op], self._shadow, reading.iteration)
+            blowup = blowup or self._describe(culprit, "backward", reading.iteration)
         if blowup is not None:
             self.blowups[_MAX_BLOWUPS - 1 :] = [blowup]
         return True

@@ -59,7 +59,7 @@ def export(
         _copy(
             Optimizer,
             note,
-            name=note.name or note.type,
+            name=note.name or "optimizer",
             groups=tuple(
                 _copy(Group, g, parameters=tuple(leaf.index for leaf in g.leaves)) for g in note.groups
             ),

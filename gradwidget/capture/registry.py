@@ -197,6 +197,8 @@ class Registry:
         if note.index is None:
             if not note.name:
                 note.name = next((name for name, value in self.variables(frame) if value is optimizer), "")
+            for position, leaf in enumerate(note.leaves):
+                leaf.fallback_name = leaf.fallback_name or f"{note.name or 'optimizer'}[{position}]"
             self._add_optimizer(note)
 
     def _add_optimizer(self, note: TrackedOptimizer) -> None:

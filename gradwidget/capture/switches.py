@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections import deque
 from itertools import takewhile
@@ -73,6 +74,7 @@ class Switches:
         }
         kind = kinds.get(manager, "set_grad_enabled")
         where, scoped = place, True
+        in_generator = decorated is None and bool(site.code.co_flags & inspect.CO_GENERATOR)
         if decorated is not None:
             namespace = caller.f_locals["func"].__globals__
             is_users = self._sites.kind_of(decorated.co_filename, namespace) == USER
@@ -85,7 +87,7 @@ class Switches:
             scoped = kind != "set_grad_enabled" or site.location.source.startswith("with ")
             if self._sites.kind(caller) != USER and place.library is None:
                 where = Place(place.user, site.location, site.package, site.code.co_name)
-        known = self._known[site, place, name] = Switch(kind, where, name, scoped)
+        known = self._known[site, place, name] = Switch(kind, where, name, scoped, in_generator)
         return known
 
     def _decorator_line(self, code: CodeType) -> Location:

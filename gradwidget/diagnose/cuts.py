@@ -157,7 +157,14 @@ def unused_target(evidence: Evidence) -> Iterator[Blame]:
         names = evidence.names(p for i in missed if (p := flow.ops[i].parameter) is not None)
         what = listing(names) or (f"`{op.variable}`" if op and op.variable else "one of its inputs")
         message = f"`autograd.grad` was asked for the gradient at {what}, which its output does not depend on"
-        if op is not None and op.kind == "op":
+        if op is not None and op.kind == "parameter" and feeds_output.intersection(op.parents):
+            message = f"{what} did not require grad yet when the forward pass used it"
+            fix = "move this line above the forward pass."
+            notes = seen_at(incident.place, incident.iteration)
+            finding = Finding(
+                "frozen", "error", message, fix, where(op.place), names, "comes too late", notes
+            )
+        elif op is not None and op.kind == "op":
             label = "makes a new tensor, which the output was not computed from"
             fix = (
                 "ask for the very tensor that went into the model, and slice or reshape the gradient "

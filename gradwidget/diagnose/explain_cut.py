@@ -39,6 +39,13 @@ def explain(evidence: Evidence, flow: Flow, cut: Cut) -> Explanation:
             "update the tensor in place under `torch.no_grad()`, as in `w -= rate * w.grad`, or call "
             "`.requires_grad_()` on the new one.",
         )
+    elif op.live and op.switch is not None and op.grad_fn is not None:
+        label = f"`{op.switch.function}.backward` likely returns None for this input"
+        fix = (
+            "return a gradient from `backward` for every input that should train, in the order of "
+            "`forward`'s arguments."
+        )
+        told = Explanation("graph-cut", where(op.place), label, fix)
     elif op.switch is not None and not any(step.name == "written to" for step in route[:2]):
         told = explain_switch(evidence, op.switch)
         if not is_same_line(told.location, op.place.user):
@@ -75,7 +82,8 @@ def _explain_op(op: Op, route: list[Op]) -> Explanation:
         if not is_same_line(left.place.user, location):
             label = "drops the history"
             notes += note_at("The value leaves torch at", left.place)
-        notes += note_at("It likely comes back, as a constant, at", returned)
+        if not is_same_line(returned, location):
+            notes += note_at("It likely comes back, as a constant, at", returned)
         return Explanation("graph-cut", location, label, _STAY_IN_TORCH, notes)
     if op.name == "data=" or any(step.name == "written to" for step in route[:3]):
         label = "copies the numbers into an existing tensor and leaves their history behind"
@@ -95,7 +103,7 @@ def _explain_op(op: Op, route: list[Op]) -> Explanation:
     elif op.name == "grad":
         label, fix = (
             "returns the derivative as a constant",
-            "pass `create_graph=True` to `torch.autograd.grad`.",
+            "pass `create_graph=True` to this call.",
         )
     elif op.kind == "parameter" and op.name == "new leaf":
         label = "makes a new leaf, which starts with no history"
@@ -181,6 +189,9 @@ def explain_switch(evidence: Evidence, switch: Switch) -> Explanation:
             "remove the decorator, or put the part that must train under `with torch.enable_grad():`, or "
             f"compute it without going through `{switch.function}`."
         )
+    elif switch.in_generator:
+        label = "turns gradients off, and they stay off for the caller whenever the block yields"
+        fix = "compute the value inside the block, and `yield` it after the block has ended."
     elif not switch.scoped:
         label = "turns gradients off, and nothing turned them on again"
         fix = "use `with torch.no_grad():` instead, which restores them on every way out of the block."

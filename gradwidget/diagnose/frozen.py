@@ -50,8 +50,13 @@ def _explain(
         location = sources.freezing(recording.sources, names)
         label = f"likely the cause: it {label}"
         notes = (Note(f"{verb(names, 'It was', 'They were')} already frozen when this code started."), *notes)
-        if location is None and len(names) == 1:
-            location, label = sources.assignment(recording.sources, names[0]), "likely where it was made"
+        if location is None:
+            owners = [names[0], *(module.name for module in reversed(evidence.modules_around(names[0])))]
+            made = (sources.assignment(recording.sources, name) for name in owners[len(names) > 1 :])
+            location, label = (
+                next(filter(None, made), None),
+                "likely where it was made, frozen from the start",
+            )
     stray = _stray_flag(evidence, indices)
     if stray is not None:
         notes = (*note_at(f"{verb(names, 'It was', 'They were')} frozen at", location), *notes)

@@ -43,7 +43,8 @@ def exploding_gradient(evidence: Evidence) -> Iterator[Blame]:
         return
     first, peak = rows[0], rows[np.argmax(totals[rows])]
     overflowed = bool(np.any(~np.isfinite(totals[peak:]))) and not np.isfinite(totals[-1])
-    losses = np.abs(evidence.losses[np.isfinite(evidence.losses)])
+    signed = evidence.losses[np.isfinite(evidence.losses)]
+    losses = np.abs(signed)
     late = losses[len(losses) // 2 :]
     loss_grew = len(losses) > 1 and np.median(late) > _LOSS_GROWTH * losses[0]
     has_grown = totals[peak] > max(_GROWTH * totals[first], _LARGE) and (overflowed or loss_grew)
@@ -68,12 +69,18 @@ def exploding_gradient(evidence: Evidence) -> Iterator[Blame]:
             "scale the inputs and targets to about 1, and initialise the weights smaller or add "
             "normalisation layers."
         )
+    runs_downhill = has_grown and len(signed) > 1 and signed[-1] < -losses[0]
+    if runs_downhill:
+        fix = (
+            "the loss falls without limit: check its sign, and that nothing in it can be made as negative "
+            "as the model likes."
+        )
     notes: tuple[Note, ...] = ()
     if len(losses) > 1:
         notes += (
             Note(
-                f"The loss goes from {losses[0]:.3g} to "
-                f"{losses[-1]:.3g}{', and then overflows' if overflowed else ''}."
+                f"The loss goes from {signed[0]:.3g} to "
+                f"{signed[-1]:.3g}{', and then overflows' if overflowed else ''}."
             ),
         )
     optimizer = next(iter(evidence.stepping), None)
@@ -82,7 +89,7 @@ def exploding_gradient(evidence: Evidence) -> Iterator[Blame]:
     largest = np.flatnonzero(evidence.values[peak] > totals[peak] / 100).tolist()
     evidence.explained.update(range(len(evidence.parameters)))
     location = where(optimizer.step_at if optimizer else evidence.backward_place)
-    label = "each step overshoots further" if has_grown and optimizer else ""
+    label = "each step overshoots further" if has_grown and optimizer and not runs_downhill else ""
     yield Blame(
         Finding(
             "exploding-gradient",
@@ -146,7 +153,7 @@ def nonfinite_gradient(evidence: Evidence) -> Iterator[Blame]:
             )
         )
         return
-    label, fix = _explain_blowup(blowup)
+    label, fix = _explain_blowup(blowup, is_scaled=recording.scaled)
     if not blowup.certain:
         label, notes = f"likely the cause: {label}", (*notes, Note(TRACE_ALL))
     finding = Finding(
@@ -168,7 +175,7 @@ def nonfinite_gradient(evidence: Evidence) -> Iterator[Blame]:
     yield Blame(finding)
 
 
-def _explain_blowup(blowup: Blowup) -> tuple[str, str]:
+def _explain_blowup(blowup: Blowup, *, is_scaled: bool) -> tuple[str, str]:
     name = op_text(blowup.op)
     if blowup.stage == "input":
         what = f"`{blowup.op}`" if blowup.op else "a tensor used here"
@@ -176,6 +183,20 @@ def _explain_blowup(blowup: Blowup) -> tuple[str, str]:
             f"{what} already holds {blowup.value}",
             "find the bad values with `torch.isfinite`, and remove or fill them before they enter the "
             "model. If they are weights, build the model again.",
+        )
+    if blowup.stage == "backward" and is_scaled:
+        return f"the scaled gradient overflows in {name}, so GradScaler skips every step", (
+            "call `scaler.update()` after each `scaler.step()`, so that the scale can fall. If it does, "
+            "run this step in float32."
+        )
+    if (
+        blowup.stage == "forward"
+        and blowup.value == "inf"
+        and blowup.op.startswith(("masked_fill", "where", "full"))
+    ):
+        return f"{name} puts in inf, which later meets a zero or fills a whole row", (
+            "mask with a large finite number, such as `torch.finfo(x.dtype).min`, and make sure that no "
+            "row is masked entirely."
         )
     guard = "with `clamp` or by adding a small number such as `1e-6`"
     if blowup.stage == "forward":

@@ -138,10 +138,18 @@ def _blame_carried(evidence: Evidence, flow: Flow, incident: Incident) -> Blame:
         f"use `{name}` if no gradient should flow back through it; otherwise compute it again for each "
         "backward call."
     )
-    if (
-        op.spent_by is not None
-        and op.spent_by.user != incident.place.user
-        and not _has_worked_before(evidence, flow)
+    freed_elsewhere = op.spent_by is not None and op.spent_by.user != incident.place.user
+    if freed_elsewhere and op is root:
+        message = f"{value_name(op)} is differentiated twice, and the first call frees its graph"
+        location, label = where(op.spent_by), "frees the graph that the next call needs"
+        fix = (
+            "call `backward()` once and read `.grad` afterwards, or run the forward pass again for the "
+            "second call."
+        )
+    elif (
+        freed_elsewhere
+        and not is_recurrent
+        and (op.age == root.age or not _has_worked_before(evidence, flow))
     ):
         message = f"two backward calls share the graph behind {value_name(op)}, and the first one frees it"
         fix = (

@@ -126,7 +126,18 @@ def _blame(
         severity = "info"
     elif evidence.ever_nonzero[indices[0]] or zeros == 1:
         severity = "warning"
-    if len(op.parents) > 1 and (len(dry) > 1 or may_open):
+    if (
+        len(dry) > 1
+        and not op.composite
+        and (op.grad_fn or "").startswith(("Add", "Sub"))
+        and not (op.grad_fn or "").startswith("Addmm")
+    ):
+        label = f"the gradients of the two sides of {name} cancel out exactly"
+        fix = (
+            "check the axis and the operands: the result does not depend on its input, as in `x - "
+            "x.mean()` over one value."
+        )
+    elif len(op.parents) > 1 and (len(dry) > 1 or may_open):
         label = f"in {name}, each factor's gradient is multiplied by another factor, which is zero"
         fix = (
             "start at least one of the factors from random values; of two that are multiplied, only one "
@@ -144,7 +155,7 @@ def _blame(
             )
     else:
         label = f"{name} is flat for every value that it gets here, so it passes on a zero gradient"
-        fix = _flat_fix(op.grad_fn or "", op.shape or ())
+        fix = _flat_fix(f"{op.grad_fn} {op.name}", flow.ops[dry[0]].shape or ())
     iteration = flow.graph.first_iteration
     notes = (*in_library(op.place), *seen_at(flow.graph.place, iteration))
     finding = Finding(
@@ -161,24 +172,24 @@ def _blame(
     return Blame(finding, flow, tuple(ops))
 
 
-def _flat_fix(grad_fn: str, shape: tuple[int, ...]) -> str:
-    if "oftmax" in grad_fn or ("NllLoss" in grad_fn):
+def _flat_fix(op: str, shape: tuple[int, ...]) -> str:
+    if "oftmax" in op or "cross_entropy" in op:
         return (
             "softmax over a single value is always 1: check `dim`, and with one output use `sigmoid` or "
             "`BCEWithLogitsLoss`."
-            if 1 in shape or not shape
+            if 1 in shape
             else "scale its inputs down, and check `dim`."
         )
-    if grad_fn.startswith(("Round", "Floor", "Ceil", "Sign", "Trunc")):
+    if op.startswith(("Round", "Floor", "Ceil", "Sign", "Trunc")):
         return (
             "leave this step out while training, or pass the gradient around it with `x + (step(x) - "
             "x).detach()`."
         )
-    if grad_fn.startswith(("Relu", "Clamp", "Hardtanh", "Threshold")):
+    if op.startswith(("Relu", "Clamp", "Hardtanh", "Threshold")):
         return (
             "remove it, or use a function that keeps a slope, such as `softplus` or `leaky_relu`; a lower "
             "learning rate also keeps units alive."
         )
-    if grad_fn.startswith(("Mul", "Mm", "Addmm", "Where", "MaskedFill")):
+    if op.startswith(("Mul", "Mm", "Addmm", "Where", "MaskedFill")):
         return "check the factor or mask that it is combined with: it is zero everywhere."
     return "scale its inputs into the range where it has a slope, or replace it with a function that has one."
