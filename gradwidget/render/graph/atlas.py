@@ -88,7 +88,8 @@ class Atlas:
             "parameters": [(name, tree.position[node]) for name, node in _parameter_nodes(result).items()],
             "findings": [key if key in views else None for key in findings],
             "opening": "finding-0" if "finding-0" in views and _is_troubled(result) else OVERVIEW,
-            "hint": _HINT + (" The graph was too large to keep whole." if result.graph.partial else ""),
+            "hint": _HINT
+            + (" This graph is partial: not every op was traced." if result.graph.partial else ""),
         }
 
     def _fold(self, result: Result) -> Tree:
@@ -127,10 +128,11 @@ def _parameter_nodes(result: Result) -> dict[str, int]:
 def _finding_scene(tree: Tree, describer: Describer, result: Result, index: int) -> Scene | None:
     finding, parameters = result.findings[index], _parameter_nodes(result)
     focus = framing.focus_of(finding, tree, parameters)
-    if not focus:
-        return None
     named = [parameters[name] for name in finding.parameters if name in parameters]
-    return compose(tree, describer.about(finding), framing.around(tree, focus, named), ())
+    if not (focus or named):
+        return None
+    folds = framing.around(tree, focus, named) if focus else framing.inside(tree.root, tree)
+    return compose(tree, describer.about(finding), folds, ())
 
 
 def why_empty(result: Result) -> str:

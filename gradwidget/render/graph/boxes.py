@@ -222,7 +222,8 @@ class Describer:
             edge
             for position in targets[bisect_left(targets, fold.start) : bisect_left(targets, fold.stop)]
             for edge in self._flow.incoming[self._tree.order[position]]
-            if edge.detached and self._tree.position[edge.source] >= fold.start
+            if edge.detached
+            and (self._tree.position[edge.source] >= fold.start or self._flow.feeds_own_module(edge))
         ]
 
     def _reuses_weights(self, fold: Fold) -> bool:

@@ -55,7 +55,8 @@ def focus_of(finding: Finding, tree: Tree, parameter_nodes: dict[str, int]) -> l
     ]
     if not cuts:
         first = sorted(blamed - set(named), key=tree.position.__getitem__)[:2]
-        return first + (named if len(named) <= _PARAMETERS_SHOWN else named[: 0 if first else 1])
+        unfed = [node for node in named if node not in flow.reached]
+        return first + (unfed if len(unfed) <= _PARAMETERS_SHOWN else unfed[: 0 if first else 1])
     target = min((edge.target for edge in cuts), key=tree.position.__getitem__)
     sources = [edge.source for edge in cuts if edge.target == target]
     starved = flow.upstream(sources).intersection(named) - flow.reached

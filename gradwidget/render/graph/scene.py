@@ -43,7 +43,7 @@ def compose(tree: Tree, describer: Describer, folds: Sequence[Fold], within: Pat
         # A link from one call of a module to the next would read as data, where only weights are shared.
         both_folded = folds[source].children and folds[target].children
         has_steps = not flow.is_leaf(members[source][-1])
-        return _is_cut(edge) or not (both_folded and has_steps and flow.feeds_own_module(edge))
+        return not (both_folded and has_steps and flow.feeds_own_module(edge))
 
     arriving = [
         [edge for node in nodes for edge in flow.incoming[node] if is_drawn(edge)] for nodes in members
@@ -55,12 +55,21 @@ def compose(tree: Tree, describer: Describer, folds: Sequence[Fold], within: Pat
     box_of: dict[int, int] = {}
     strokes: dict[tuple[int, int], Stroke] = {}
 
+    cut_boxes: dict[tuple[Box, frozenset[int]], int] = {}
+
+    def add_cut(edges: Sequence[GraphEdge]) -> int:
+        """One box serves every use of the same values on the same line."""
+        key = describer.cut(edges[0]), frozenset(box_of[edge.source] for edge in edges)
+        if key not in cut_boxes:
+            cut_boxes[key] = len(boxes)
+            boxes.append(key[0])
+        return cut_boxes[key]
+
     def add(box: Box, nodes: Sequence[int], edges: Sequence[GraphEdge]) -> None:
-        cuts: dict[tuple[bool, str], int] = {}
-        for edge in edges:
-            if _is_cut(edge) and (edge.faulty, edge.reason) not in cuts:
-                cuts[edge.faulty, edge.reason] = len(boxes)
-                boxes.append(describer.cut(edge))
+        alike: dict[tuple[bool, str], list[GraphEdge]] = {}
+        for edge in filter(_is_cut, edges):
+            alike.setdefault((edge.faulty, edge.reason), []).append(edge)
+        cuts = {kind: add_cut(same) for kind, same in alike.items()}
         for edge in edges:
             stops = [box_of[edge.source], len(boxes)]
             if _is_cut(edge):
