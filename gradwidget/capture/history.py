@@ -16,7 +16,7 @@ from gradwidget.result import NO_GRADIENT, NormHistory
 
 MAX_BYTES = 100_000_000
 _BYTES_PER_ROW = 17  # iteration, loss and whether there is one
-_READ_BATCH = 64
+_BATCH = 64
 _MAX_OPEN_CELLS = 1_000_000
 _MAX_OPEN_READINGS = 4096
 _TINIEST, _HUGEST = 2e-45, 3.4e38  # what float32 holds
@@ -45,13 +45,13 @@ class Reading:
 def take_reading(columns: list[int], gradients: list[Tensor], *, now: bool) -> Reading:
     reading = Reading([])
     groups = measure.norm_groups(gradients)
-    immediate = now or all(measure.reads_are_cheap(norms) for _, norms in groups)
+    immediate = now or all(measure.reads_are_cheap(norms[0]) for _, norms in groups)
     for positions, norms in groups:
         reading.columns += columns if len(positions) == len(columns) else [columns[i] for i in positions]
         if not immediate:
-            reading.on_device.append(norms)
+            reading.on_device.append(torch.stack(list(norms)))
             continue
-        values = Tensor.tolist(norms)
+        values = measure.read_all(norms)
         if not math.isfinite(sum(values)) or (now and 0.0 in values):
             values = [
                 measure.careful_norm(gradients[i]) if value in (0, math.inf) else value
@@ -99,8 +99,10 @@ class Timeline:
         self.open.append(reading)
         self._unread.append(reading)
         waits = reading.on_device or isinstance(reading.loss, Tensor) or isinstance(reading.scale, Tensor)
-        if not waits or len(self._unread) >= _READ_BATCH:
-            self.flush(on_host=not waits and len(self._unread) == 1)
+        if not waits and len(self._unread) == 1:
+            self._deliver(self._unread.pop())
+        elif not waits or len(self._unread) >= _BATCH:
+            self.flush()
         if len(self.open) >= _MAX_OPEN_READINGS or len(self.open) * len(reading.columns) > _MAX_OPEN_CELLS:
             groups, self.open = self._open_groups(), []
             self._close(groups)
@@ -114,22 +116,24 @@ class Timeline:
     def _close(self, groups: list[list[Reading]]) -> None:
         self.closed += len(groups)
         self._unwritten += groups
-        if not self._unread:
+        if len(self._unwritten) >= _BATCH:  # NumPy is several times quicker once it is warm
             self.flush()
 
-    def flush(self, *, on_host: bool = False) -> None:
+    def flush(self) -> None:
         unread, self._unread = self._unread, []
-        if unread and not on_host:
-            _fetch(unread)
+        _fetch(unread)
         for reading in unread:
-            if isinstance(scale := reading.scale, float) and scale:
-                reading.norms = [norm / scale for norm in reading.norms]
-                reading.loss = None if reading.loss is None else reading.loss / scale
-            self._on_numbers(reading)
-            reading.evidence = None
+            self._deliver(reading)
         unwritten, self._unwritten = self._unwritten, []
         for group in unwritten:
             self._table.append(group)
+
+    def _deliver(self, reading: Reading) -> None:
+        if isinstance(scale := reading.scale, float) and scale:
+            reading.norms = [norm / scale for norm in reading.norms]
+            reading.loss = None if reading.loss is None else reading.loss / scale
+        self._on_numbers(reading)
+        reading.evidence = None
 
     def _open_groups(self) -> list[list[Reading]]:
         groups: list[list[Reading]] = []

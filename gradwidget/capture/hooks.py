@@ -111,6 +111,12 @@ def _broadcast(event: str) -> Listener:
     return listener
 
 
+def _on_zero_grad(owner: object, frame: FrameType) -> None:
+    for recorder in _listeners():
+        if recorder.training.schedule.tracing:
+            recorder.notify("zero_grad", owner, frame)
+
+
 def _trip(subject: Any, frame: FrameType) -> None:
     key = (id(frame.f_code), frame.f_lasti)
     for recorder in _recorders:
@@ -129,8 +135,8 @@ def _make_patches() -> list[Patch]:
         *(tap(torch.Tensor, name, _trip) for name in _TRIPWIRES),
         tap(torch.Tensor, "backward", lambda tensor, frame: mode.sync()),
         tap(torch.optim.Optimizer, "add_param_group", _broadcast("optimizer_built")),
-        tap(torch.optim.Optimizer, "zero_grad", _broadcast("zero_grad")),
-        tap(torch.nn.Module, "zero_grad", _broadcast("zero_grad")),
+        tap(torch.optim.Optimizer, "zero_grad", _on_zero_grad),
+        tap(torch.nn.Module, "zero_grad", _on_zero_grad),
         tap(torch.amp.GradScaler, "scale", _broadcast("loss_scaled")),
         tap(torch.amp.GradScaler, "update", _broadcast("scaler_updated")),
         tap(multiprocessing.process.BaseProcess, "start", _broadcast("process_started")),

@@ -29,8 +29,14 @@ def read(value: Number) -> float:
     return value if isinstance(value, float) else float(Tensor.item(value))
 
 
-def norm_groups(tensors: Sequence[Tensor]) -> list[tuple[list[int], Tensor]]:
-    """L2 norms, as (positions in `tensors`, a vector of their norms) for each device and dtype."""
+def read_all(values: Sequence[Tensor]) -> list[float]:
+    if reads_are_cheap(values[0]):
+        return list(map(Tensor.item, values))
+    return Tensor.tolist(torch.stack(list(values)))
+
+
+def norm_groups(tensors: Sequence[Tensor]) -> list[tuple[list[int], Sequence[Tensor]]]:
+    """L2 norms, as (positions in `tensors`, their norms) for each device and dtype."""
     groups: dict[tuple[torch.dtype, int], tuple[list[int], list[Tensor]]] = {}
     for position, tensor in enumerate(tensors):
         values = tensor
@@ -53,13 +59,13 @@ def norm_groups(tensors: Sequence[Tensor]) -> list[tuple[list[int], Tensor]]:
     return [(positions, _norms(members, dtype)) for (dtype, _), (positions, members) in groups.items()]
 
 
-def _norms(tensors: list[Tensor], dtype: torch.dtype) -> Tensor:
+def _norms(tensors: list[Tensor], dtype: torch.dtype) -> Sequence[Tensor]:
     if dtype in _WIDE:
-        return torch.stack(internals.foreach_norm(tensors))
+        return internals.foreach_norm(tensors)
     if dtype in (torch.float16, torch.bfloat16):
-        return torch.stack(internals.foreach_norm(tensors, 2, dtype=torch.float32))  # float16 would overflow
+        return internals.foreach_norm(tensors, 2, dtype=torch.float32)  # float16 would overflow
     wide = torch.complex64 if dtype.is_complex else torch.float32
-    return torch.stack([torch.linalg.vector_norm(tensor.to(wide)) for tensor in tensors])
+    return [torch.linalg.vector_norm(tensor.to(wide)) for tensor in tensors]
 
 
 def careful_norm(tensor: Tensor) -> float:

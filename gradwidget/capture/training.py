@@ -95,8 +95,7 @@ class Training:
         self.steps.built(optimizer, frame)
 
     def on_zero_grad(self, owner: Any, frame: FrameType) -> None:
-        if self.schedule.tracing:
-            self.steps.cleared(owner, frame)
+        self.steps.cleared(owner, frame)
 
     def on_loss_scaled(self, scaler: Any, frame: FrameType) -> None:
         self._scaler = scaler
