@@ -96,14 +96,20 @@ def test_a_selection_shows_in_every_view(page, show):
     expect(page.locator("#rows [aria-selected=true]")).to_have_count(2)
 
 
-def test_a_long_table_sorts_filters_and_grows_as_it_scrolls(page, show):
+def test_a_long_table_pages_sorts_and_filters(page, show):
     result = samples.stack(1250, cut_after=0, iterations=2)
     show(result)
     page.click("#tab-table")
     rows = page.locator("#rows tr")
     expect(page.locator("#row-count")).to_have_text("5,004 of 5,004, problems first")
-    expect(rows).to_have_count(100)
-    rows.last.scroll_into_view_if_needed()
+    page.click("#later")
+    expect(rows.first).to_contain_text(result.parameters[200].name)
+    page.click("#tab-graph")
+    page.fill("#search", "layers.1200.up.bias")
+    page.keyboard.press("Enter")
+    page.click("#tab-table")
+    expect(page.locator("#rows [aria-selected=true]")).to_contain_text("layers.1200.up.bias")
+    expect(page.locator("#rows [aria-selected=true]")).to_be_in_viewport()
     expect(rows).to_have_count(200)
     page.locator("th").get_by_text("gradient").dblclick()
     expect(rows.first).to_contain_text(max(result.parameters, key=lambda row: row.grad_norm or 0).name)

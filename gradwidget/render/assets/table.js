@@ -8,8 +8,7 @@ import { onSelect, select, selection } from "./selection.js";
  * @typedef {{message?: string, headings: string[], rows: Row[]}} TablePart
  */
 
-// Rows enter the document a batch at a time, as the user scrolls.
-const ROW_BATCH = 100;
+const PAGE_ROWS = 200;
 const LONG_NAME = 30;
 const REQUIRES_GRAD_COLUMN = 2;
 const collator = new Intl.Collator("en", { numeric: true });
@@ -28,7 +27,7 @@ const ROW_KINDS = {
 let tablePart = null;
 /** @type {Row[]} */
 let listedRows = [];
-let rowLimit = ROW_BATCH;
+let tablePage = 0;
 let sorting = { column: -1, direction: 1 };
 let mustRevealRow = false;
 
@@ -50,12 +49,15 @@ export function drawTable() {
   if (sorting.column >= 0) listedRows.sort(compareRows);
   const revealed = mustRevealRow ? listedRows.findIndex(ROW_KINDS.selected) : -1;
   mustRevealRow = false;
-  rowLimit = Math.max(rowLimit, revealed + ROW_BATCH);
+  const lastPage = Math.max(0, Math.ceil(listedRows.length / PAGE_ROWS) - 1);
+  tablePage = revealed < 0 ? Math.max(0, Math.min(tablePage, lastPage)) : Math.floor(revealed / PAGE_ROWS);
   drawRows();
-  if (revealed >= 0) byId("scroller").scrollTop = tableBody.rows[revealed].offsetTop - 90;
+  if (revealed >= 0) byId("scroller").scrollTop = tableBody.rows[revealed % PAGE_ROWS].offsetTop - 90;
   const [listed, all] = [listedRows, tablePart.rows].map((rows) => rows.length.toLocaleString("en"));
   const order = sorting.column < 0 ? ", problems first" : "";
   byId("row-count").textContent = `${listed} of ${all}${order}`;
+  byId("pager").hidden = !lastPage;
+  byId("page-number").textContent = `page ${tablePage + 1} of ${lastPage + 1}`;
 }
 
 /**
@@ -86,18 +88,19 @@ function drawHeadings(headings) {
 function sortBy(column) {
   if (column !== sorting.column) sorting = { column, direction: 1 };
   else sorting = { column: sorting.direction > 0 ? column : -1, direction: -1 };
-  restartTable();
+  turnTo(0);
 }
 
-function restartTable() {
-  rowLimit = ROW_BATCH;
+/** @param {number} page */
+function turnTo(page) {
+  tablePage = page;
   byId("scroller").scrollTop = 0;
   drawTable();
 }
 
 /** Reuses the elements, so that a live update disturbs neither focus nor scrolling. */
 function drawRows() {
-  const rows = listedRows.slice(0, rowLimit);
+  const rows = listedRows.slice(tablePage * PAGE_ROWS, (tablePage + 1) * PAGE_ROWS);
   while (tableBody.rows.length > rows.length) tableBody.deleteRow(-1);
   rows.forEach((row, index) => {
     const element = tableBody.rows[index] ?? tableBody.insertRow();
@@ -116,7 +119,7 @@ function drawRows() {
 function toggleRow(event) {
   const element = closestTo(event, "tr");
   if (!(element instanceof HTMLTableRowElement)) return;
-  const { name } = listedRows[element.sectionRowIndex];
+  const { name } = listedRows[tablePage * PAGE_ROWS + element.sectionRowIndex];
   select("table", selection.names.size === 1 && selection.names.has(name) ? [] : [name]);
 }
 
@@ -129,14 +132,10 @@ tableBody.addEventListener("keydown", (event) => {
   else return;
   event.preventDefault();
 });
-byId("filter").addEventListener("input", restartTable);
-byId("kind").addEventListener("change", restartTable);
-byId("scroller").addEventListener("scroll", () => {
-  const { scrollTop, scrollHeight, clientHeight } = byId("scroller");
-  if (rowLimit >= listedRows.length || scrollTop + 2 * clientHeight < scrollHeight) return;
-  rowLimit += ROW_BATCH;
-  drawRows();
-});
+byId("filter").addEventListener("input", () => turnTo(0));
+byId("kind").addEventListener("change", () => turnTo(0));
+byId("earlier").addEventListener("click", () => turnTo(tablePage - 1));
+byId("later").addEventListener("click", () => turnTo(tablePage + 1));
 onSelect(() => {
   mustRevealRow = selection.origin !== "table";
 });
