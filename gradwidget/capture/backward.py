@@ -13,6 +13,7 @@ from torch import Tensor
 from gradwidget.capture import blowups, internals, measure, probes
 from gradwidget.capture.history import Reading
 from gradwidget.capture.incidents import Incidents, backward_error_kind, describe_value
+from gradwidget.capture.naming import is_a
 from gradwidget.capture.passes import Entry, PassLog
 from gradwidget.capture.probes import Probe, Watched
 from gradwidget.capture.registry import Registry
@@ -92,6 +93,8 @@ class GraphExaminer:
         real_nodes, leaves = probes.walk(call.roots)
         if call.traced:
             self._gather(call, frame)
+        if call.thorough:
+            self._name_values(frame)
         if call.traced or risky is None:
             self._registry.enrol(map(self._registry.leaf, leaves), frame)
         watched = self._watch(call, real_nodes)
@@ -111,7 +114,14 @@ class GraphExaminer:
         call.root_nodes = [self._tracer.node(root, frame, call.place) for root in call.roots]
         call.target_nodes = [self._tracer.node(target, frame, call.place) for target in call.targets]
         call.nodes, call.partial = ancestors([*call.root_nodes, *call.target_nodes])
-        self._registry.enrol([node.leaf for node in call.nodes if node.leaf], frame)
+        # A leaf that is gone only gave its values to one that replaced it, as when a model is sharded.
+        leaves = [node.leaf for node in call.nodes if node.leaf and node.leaf.tensor is not None]
+        self._registry.enrol(leaves, frame)
+
+    def _name_values(self, frame: FrameType) -> None:
+        for name, value in reversed(self._registry.variables(frame)):
+            if is_a(value, Tensor) and (node := self._shadow.known(value)):
+                node.variable = name
 
     def _watch(self, call: BackwardCall, real_nodes: list[Any]) -> bool:
         """Hook the nodes that could make a NaN, or all of them. True if there are any of the first kind."""
@@ -172,9 +182,10 @@ class GraphExaminer:
             return
         if not call.traced:
             self._gather(call, frame)
-        for name, value in reversed(self._registry.variables(frame)):
-            if isinstance(value, Tensor) and (node := self._shadow.known(value)):
-                node.variable = name
+            for root in call.root_nodes:
+                if root.kind == "input":
+                    root.place = self._tracer.round_trips.made_off_the_trace(frame) or root.place
+        self._name_values(frame)
         details: dict[str, Any] = {"switch": self._switches.active(), "optimizer": optimizer}
         if kind == "overwritten":
             details |= self._incidents.overwritten(error, call.roots, frame)
@@ -206,7 +217,7 @@ class GraphExaminer:
         guess = None
         if culprit.place is None:
             sources = list(self._sites.sources.values())
-            guess = blowups.untraced_line(culprit.name, sources, self._tracer.lines_seen())
+            guess = blowups.untraced_line(culprit.name, sources, self._tracer.round_trips.tensor_sites)
         return blowups.describe(culprit, stage, iteration, guess)
 
 

@@ -159,6 +159,18 @@ class RoundTrips:
 
         return search([operand for operand in operands if not is_other_tensor(operand)])
 
+    def made_off_the_trace(self, frame: FrameType) -> Place | None:
+        """The one torch call that can feed the operation at `frame` and that no traced iteration ran."""
+        caller = next(self._sites.user_frames(frame), None)
+        start = self._expression(self._sites.site(caller)) if caller else None
+        for source in self._sites.sources.values():
+            self._program.index(source)
+        seen = self._tensor_expressions()
+        operands = self._program.operands(start) if start else []
+        found = self._program.trace_back(operands, lambda node: node in seen or _is_torch_call(node), {})
+        unseen = {node for node, _ in found if isinstance(node, ast.Call) and node not in seen}
+        return Place(self._program.locate(unseen.pop())) if len(unseen) == 1 else None
+
     def wrapped_at(self, frame: FrameType) -> Place | None:
         """The call that made a tensor out of another's storage, unseen: `Variable(t)`, `nn.Parameter(t)`."""
         caller = next(self._sites.user_frames(frame), None)
@@ -178,3 +190,7 @@ class RoundTrips:
 def _is_wrapper(node: ast.AST) -> bool:
     """Whether this calls one of the constructors that torch does not show to a mode."""
     return isinstance(node, ast.Call) and called_name(node).endswith(("Parameter", "Variable", "Tensor"))
+
+
+def _is_torch_call(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and ast.unparse(node.func).startswith("torch.")

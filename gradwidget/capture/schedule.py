@@ -23,7 +23,8 @@ class Schedule:
         self._owed = _ITERATIONS_AFTER_CHANGE + 1
         self._seen: defaultdict[str, set[object]] = defaultdict(set)
         self._traced_seconds = 0.0
-        self.started = self._decided = time.perf_counter()
+        self.started = time.perf_counter()
+        self._mark = _clocks()
         self.tracing = True
 
     def is_novel(self, kind: str, what: object) -> bool:
@@ -36,7 +37,7 @@ class Schedule:
     def something_changed(self) -> None:
         self._owed = max(self._owed, _ITERATIONS_AFTER_CHANGE)
         if not self.tracing:
-            self.tracing, self._decided = True, time.perf_counter()
+            self.tracing, self._mark = True, _clocks()
 
     def rest(self) -> bool:
         """Stop tracing until the next plan or change. False if every iteration must be traced."""
@@ -45,18 +46,25 @@ class Schedule:
         return not self.tracing
 
     def plan_next(self) -> None:
-        self._charge()
-        self._owed -= self.tracing
-        is_affordable = self._traced_seconds < FREE_SECONDS + SHARE * (self._decided - self.started)
+        if self.tracing:
+            self._charge()
+            self._owed -= 1
+        is_affordable = self._traced_seconds < FREE_SECONDS + SHARE * (time.perf_counter() - self.started)
         if is_affordable and not self.tracing:
+            self._mark = _clocks()
             self._owed = max(self._owed, 2)  # a stale gradient shows only in two updates in a row
         self.tracing = self._always or self._owed > 0 or is_affordable
 
     def _charge(self) -> None:
-        now = time.perf_counter()
-        if self.tracing:
-            self._traced_seconds += now - self._decided
-        self._decided = now
+        """Waiting for data or for a busy machine is no cost of tracing, so count processor time where it
+        is less.
+        """
+        (wall, processor), self._mark = self._mark, _clocks()
+        self._traced_seconds += min(self._mark[0] - wall, self._mark[1] - processor)
+
+
+def _clocks() -> tuple[float, float]:
+    return time.perf_counter(), time.process_time()
 
 
 class NewLineWatch:

@@ -148,7 +148,17 @@ class Shadow:
         write = node.memory and node.memory.foreign_write
         if write and write.serial > node.serial:
             return self.overwrite(tensor, node, write)
-        return node if node.flag == tensor.requires_grad else None
+        if node.flag != tensor.requires_grad:
+            return None
+        # A view that a custom Function returns had the flag all along, and has since been given a grad_fn.
+        was_healed = (
+            node.flag
+            and not node.live
+            and _is_in_function(node)
+            and torch.is_grad_enabled()
+            and tensor.grad_fn
+        )
+        return None if was_healed else node
 
     def overwrite(self, tensor: Tensor, node: Node, write: Node) -> Node:
         base = node.base or node
@@ -191,7 +201,7 @@ class Shadow:
             return self.bind(tensor, marked)
         parents = self._real_parents(grad_fn)
         name = type(grad_fn).__name__.removesuffix("Backward")
-        if inside is None or inside.switch is None or inside.switch.kind not in ("function", "checkpoint"):
+        if inside is None or inside.switch is None or not _is_in_function(inside):
             node = self.add(name, "untraced", parents, True, NOWHERE)
             if not parents:
                 node.source = SEVERAL
@@ -250,6 +260,10 @@ class Shadow:
         self._memories.clear()
         self._generations = deque([[]])
         self._young = self._generations[-1]
+
+
+def _is_in_function(node: Node) -> bool:
+    return node.switch is not None and node.switch.kind in ("function", "checkpoint")
 
 
 def ancestors(roots: Iterable[Node], *, live_only: bool = False) -> tuple[list[Node], bool]:

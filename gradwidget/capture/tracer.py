@@ -46,17 +46,14 @@ class Tracer:
     ) -> None:
         self._sites, self._registry, self._shadow = sites, registry, shadow
         self._switches, self._incidents = switches, incidents
-        self._round_trips = RoundTrips(sites)
+        self.round_trips = RoundTrips(sites)
         self.thorough = True
         """Whether to check every result for NaN, however large."""
         self.ops_seen = 0
 
     def forget(self) -> None:
         self._shadow.forget()
-        self._round_trips.forget()
-
-    def lines_seen(self) -> set[Site | None]:
-        return self._round_trips.tensor_sites
+        self.round_trips.forget()
 
     def node(self, tensor: Tensor, frame: FrameType, place: Place, module: nn.Module | None = None) -> Node:
         node = self._shadow.current(tensor)
@@ -67,13 +64,13 @@ class Tracer:
         if leaf and leaf.created_at is place and module is not None and leaf.used_at is None:
             leaf.created_in_forward = not isinstance(module, nn.modules.lazy.LazyModuleMixin)
         is_old = leaf is not None and (leaf.index is not None or bool(leaf.name) or leaf.used_at is not None)
-        if self._round_trips and not node.parents and node.kind != "untraced" and not is_old:
-            exits, reentry = self._round_trips.behind_tensor(tensor, frame)
+        if self.round_trips and not node.parents and node.kind != "untraced" and not is_old:
+            exits, reentry = self.round_trips.behind_tensor(tensor, frame)
             if exits:
                 node = self._shadow.adopt(tensor, Place(reentry) if reentry else place, tuple(exits))
                 node.reentry = reentry or place.user
         elif node.parents and node.kind != "untraced" and node.switch is None:
-            node.place = self._round_trips.wrapped_at(frame) or node.place
+            node.place = self.round_trips.wrapped_at(frame) or node.place
         return node
 
     def begin(
@@ -86,8 +83,8 @@ class Tracer:
         note = None if module is None else self._registry.running(module, frame)
         current = self._shadow.current
         nodes = [current(tensor) or self.node(tensor, frame, place, module) for tensor in tensors]
-        if values and self._round_trips:
-            nodes += self._round_trips.behind_values(values, site, frame)
+        if values and self.round_trips:
+            nodes += self.round_trips.behind_values(values, site, frame)
         switch = None if torch.is_grad_enabled() else self._switches.cause(frame)
         versions = list(map(internals.version, tensors))
         sequence_number = internals.next_sequence_number()
@@ -129,11 +126,11 @@ class Tracer:
             for node in made:
                 node.siblings = made
         if outputs:
-            self._round_trips.tensor_sites.add(call.site)
+            self.round_trips.tensor_sites.add(call.site)
         elif parents and parents[0].source is not None and _is_exit(name, result):
             node = self._add(call, parents[:1], False)
             node.kind, node.shape = "python", parents[0].shape
-            self._round_trips.left(node, result, call.site, call.frame)
+            self.round_trips.left(node, result, call.site, call.frame)
             self._note_use(call, parents[:1])
         return any(node.grad_fn for node in made)
 

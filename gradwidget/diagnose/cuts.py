@@ -114,7 +114,14 @@ def _without_cut(evidence: Evidence, flow: Flow, incident: Incident) -> Blame:
         )
     elif not flow.graph.traced:
         message = "the loss has no gradient history in this iteration"
-        finding = Finding("graph-cut", "error", message, TRACE_ALL, where(incident.place), names, notes=notes)
+        fix, location, label = TRACE_ALL, where(incident.place), ""
+        if root.kind == "input" and root.place != incident.place:
+            location, label = where(root.place), "likely the cause: it makes a new tensor, with no history"
+            fix = (
+                "compute the loss from the model's output, or skip `backward()` and the step for this "
+                f"batch. {fix}"
+            )
+        finding = Finding("graph-cut", "error", message, fix, location, names, label, notes)
     elif root.kind == "input":
         location = sources.assignment(evidence.recording.sources, root.variable)
         fix = (

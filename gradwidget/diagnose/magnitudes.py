@@ -216,6 +216,8 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Blame]:
         return
     # The best that each parameter ever does, so that a slow start or a poor batch counts for nothing.
     best = evidence.values.max(axis=0)
+    # Behind a layer that starts at zero, as in LoRA, gradients are small for a reason that passes.
+    best[(evidence.values[0] == 0) | np.array([p.sharded for p in evidence.parameters], bool)] = 0
     for flow in evidence.completed[:4]:
         layers = [
             kept
@@ -228,7 +230,7 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Blame]:
         top = sizes.max()
         # A gradual fall sets this apart from a single small gate, such as LayerScale.
         falls = int((sizes[1:] > 1.5 * sizes[:-1]).sum())
-        is_collapsing = sizes[0] < _COLLAPSE * top and falls >= _DEEP - 1
+        is_collapsing = sizes[0] < _COLLAPSE * top and sizes[1] < 100 * _COLLAPSE * top and falls >= _DEEP - 1
         if not (is_collapsing or top < _TINY):
             continue
         faint = [

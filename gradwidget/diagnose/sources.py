@@ -33,8 +33,8 @@ def _name_of(node: ast.AST) -> str:
 
 def assignment(sources: Iterable[Source], dotted_name: str, *, value: bool | None = None) -> Location | None:
     """Where a variable or attribute was last assigned: `model.gate` is found as `self.gate = ...`."""
-    name = re.sub(r"(\[.*?\]|\.\d+)+$", "", dotted_name).rpartition(".")[2]
-    kind = ast.Attribute if "." in dotted_name else ast.Name
+    _, dot, name = re.sub(r"(\[.*?\]|\.\d+)+$", "", dotted_name).rpartition(".")
+    kind = ast.Attribute if dot else ast.Name
 
     def assigns(node: ast.AST) -> bool:
         if not isinstance(node, ast.Assign) or (value is not None and not _is(node.value, value)):

@@ -86,7 +86,8 @@ def _describe(evidence: Evidence, reason: str, indices: list[int]) -> Finding:
         }
         outermost = next(evidence.idle_modules_around(first.name), None)
         location = sources.assignment(recording.sources, outermost.name if outermost else first.name)
-        label = "is defined here, but never used" if location else ""
+        label = "is defined here, but never used" if location else "never reaches it"
+        location = location or where(evidence.backward_place)
         never_ran = (Note(f"`forward` of {listing(owners)} never ran."),) if owners else ()
         notes = (*never_ran, Note(same_look))
         fix = f"use it in `forward` (look for a similar name used twice), or {_ON_PURPOSE}."

@@ -43,9 +43,7 @@ def subject(
     noun = f"{adjective} parameters" if wanted else "parameters"
     if len(siblings) <= len(names):
         return f"{every} {len(names):,} {noun} of `{module}`"
-    return (
-        listing(names) if len(names) == 3 else f"{len(names):,} of the {len(siblings):,} {noun} of `{module}`"
-    )
+    return listing(names) if len(names) == 3 else f"{len(names):,} {noun} in `{module}`"
 
 
 def _common_parts(names: tuple[str, ...]) -> Iterable[tuple[str, ...]]:

@@ -27,12 +27,15 @@ def _zero_since(evidence: Evidence, index: int) -> tuple[int, int] | None:
     return (int(rows[start]), int(zeros)) if zeros and is_lasting else None
 
 
-def _origins(flow: Flow, dead: int) -> dict[int, int]:
-    """The ops that got a gradient and passed zero on, each with the dead parameters behind it."""
+def _origins(flow: Flow, dead: int, whole: int) -> dict[int, int]:
+    """The ops that got a gradient and passed zero on, each with the dead parameters behind it.
+
+    `whole` are the dead ones that this process holds in full: a zero in a shard says little.
+    """
     is_dry: list[bool] = []
     for op in flow.ops:
         if op.parameter is not None:
-            is_dry.append(bool(dead >> op.parameter & 1))
+            is_dry.append(bool(whole >> op.parameter & 1))
         elif op.grad_norm is None:
             is_dry.append(any(is_dry[parent] for parent in op.parents if flow.ops[parent].live))
         else:
@@ -61,13 +64,14 @@ def zero_gradient(evidence: Evidence) -> Iterator[Blame]:
         and (found := _zero_since(evidence, index))
     }
     waiting = mask(since)
+    whole = mask(index for index in since if not evidence.parameters[index].sharded)
     for flow in sorted(evidence.flows, key=lambda flow: -flow.graph.last_iteration):
         row = evidence.row_of(flow.graph.first_iteration)
         if not flow.graph.probed or row is None or not (flow.graph.accumulates or not evidence.completed):
             continue
         dead = mask(index for index in members(waiting) if evidence.values[row, index] == 0)
         by_line: dict[object, list[tuple[int, int]]] = {}
-        for index, behind in _origins(flow, dead).items():
+        for index, behind in _origins(flow, dead, dead & whole).items():
             by_line.setdefault((flow.ops[index].place, flow.ops[index].name), []).append((index, behind))
         for origins in by_line.values():
             indices = sorted({member for _, behind in origins for member in members(behind & waiting)})
@@ -75,7 +79,7 @@ def zero_gradient(evidence: Evidence) -> Iterator[Blame]:
                 waiting &= ~mask(indices)
                 evidence.explained.update(indices)
                 yield _blame(evidence, flow, [op for op, _ in origins], indices, since)
-    if cancelled := members(waiting):
+    if cancelled := members(waiting & whole):
         fix = "if this is a bias or an offset that the loss cannot depend on, leave it or remove it."
         notes = (Note("No single op stops the gradient: its contributions cancel out."),)
         is_all = not evidence.ever_nonzero.any()

@@ -96,6 +96,21 @@ def test_a_line_that_always_runs_and_only_late_meets_a_bad_value(bad):
     assert "likely" not in finding.label
 
 
+def test_a_constant_loss_on_a_rare_branch():
+    def loss_of(output, is_empty):
+        if is_empty:
+            return torch.tensor(0.0)
+        return output.square().mean()
+
+    model = small_model()
+    with pytest.raises(RuntimeError), gradwidget.watch() as report:
+        for step in range(LATE):
+            model.zero_grad()
+            cost = loss_of(model(batch()[0]), step == LATE - 1)
+            cost.backward()
+    assert report.findings[0].location.source == "return torch.tensor(0.0)"
+
+
 def test_where_the_line_is_lost_the_finding_offers_a_full_trace():
     def run_with(trace):
         model, choose = small_model(), (torch.tanh, torch.argsort)

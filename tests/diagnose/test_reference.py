@@ -1,0 +1,43 @@
+"""The examples in docs/codes.md do what the page says."""
+
+import contextlib
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import gradwidget
+from gradwidget.findings import CODES
+from tests.training import alarms
+
+INTRODUCTION, *SECTIONS = (Path(__file__).parents[2] / "docs" / "codes.md").read_text().split("\n## ")
+
+
+def examples(text):
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+
+
+def check(example, folder, tolerated=()):
+    (folder / "setup.py").write_text(examples(INTRODUCTION)[0])
+    (folder / "example.py").write_text(example)
+    variables = runpy.run_path(str(folder / "setup.py"))
+    with contextlib.suppress(*tolerated), gradwidget.watch() as report:
+        runpy.run_path(str(folder / "example.py"), variables)
+    assert report.to_dict()["complete"]
+    return report
+
+
+def test_every_code_has_a_section():
+    assert tuple(section.split()[0] for section in SECTIONS) == CODES
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("section", SECTIONS, ids=lambda section: section.split()[0])
+def test_the_broken_example_gets_the_code_and_the_repaired_one_nothing(section, tmp_path):
+    broken, repaired = examples(section)
+    report = check(broken, tmp_path, (RuntimeError, TypeError))
+    assert [finding.code for finding in alarms(report)] == section.split()[:1], str(report)
+    assert alarms(report)[0].location.source in broken + examples(INTRODUCTION)[0]
+    report = check(repaired, tmp_path)
+    assert not report.findings, str(report)
