@@ -216,6 +216,8 @@ class Incident:
         "view-write",
         "inference-tensor",
         "numpy-refused",
+        "whole-numbers",  # `requires_grad` was set on integers
+        "non-leaf-flag",
         "non-leaf-grad",
         "non-leaf-optimized",
         "missing-grad",

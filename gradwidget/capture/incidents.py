@@ -14,7 +14,7 @@ from torch import Tensor
 from gradwidget.capture import internals, probes
 from gradwidget.capture.identity import Ref
 from gradwidget.capture.registry import Registry
-from gradwidget.capture.shadow import Node, Shadow
+from gradwidget.capture.shadow import Node, Shadow, ancestors
 from gradwidget.capture.tracked import Leaf
 from gradwidget.recording import NOWHERE, Incident, Place, Value
 
@@ -32,6 +32,8 @@ _OP_ERRORS = {
     "is a view and": "view-write",
     "A view was created in": "view-write",
     "nference tensor": "inference-tensor",
+    "only change requires_grad flags of leaf": "non-leaf-flag",
+    "ensors of floating point": "whole-numbers",
     "call numpy() on Tensor that requires grad": "numpy-refused",
 }
 _UNREDUCED = "Expected to have finished reduction"
@@ -102,6 +104,11 @@ class Incidents:
         node, tensor = nodes[position], tensors[position]
         if kind == "leaf-write" and node.memory and node.memory.maker and node.memory.maker.leaf:
             node = node.memory.maker
+        if kind == "whole-numbers":  # the op that made them out of a value with history is the cause
+            cuts = (
+                n for n in reversed(ancestors([node])[0]) if not n.live and any(p.live for p in n.parents)
+            )
+            node = next(cuts, node)
         self.add(kind, place, error, value=describe_value(node, tensor, self._registry, frame))
 
     def overwritten(self, error: BaseException, roots: list[Tensor], frame: FrameType) -> dict[str, Value]:

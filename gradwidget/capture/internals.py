@@ -51,7 +51,7 @@ def torch_reporting_switches(report: Callable[[bool, FrameType], None]) -> Modul
         _set_grad_enabled(enabled)
 
     def inference_mode(inference: bool) -> Any:
-        if inference and torch.is_grad_enabled():
+        if inference and not torch.is_inference_mode_enabled():
             report(False, sys._getframe(1))
         return _C._InferenceMode(inference)
 

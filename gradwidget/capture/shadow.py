@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -187,7 +188,7 @@ class Shadow:
     ) -> Node:
         leaf = self._registry.leaf(tensor)
         if sources and leaf.created_at is None and leaf.index is None:
-            leaf.created_at, leaf.is_copy = place, any(source.parents for source in sources)
+            leaf.created_at, leaf.is_copy = place, _has_given_values(sources[0])
         if leaf.is_weight:  # how it was initialised is noise, unless that cut a graph
             sources = tuple(source for source in sources if source.source is not None)
         node = self.add(name, "parameter", sources, tensor.requires_grad, place)
@@ -260,6 +261,13 @@ class Shadow:
         self._memories.clear()
         self._generations = deque([[]])
         self._young = self._generations[-1]
+
+
+def _has_given_values(node: Node) -> bool:
+    """Whether it goes back to existing or written-out values, and not to a fresh fill such as `randn`."""
+    while node.parents:
+        node = node.parents[0]
+    return node.kind != "op" or (node.name.endswith("tensor") and math.prod(node.shape or ()) > 1)
 
 
 def _is_in_function(node: Node) -> bool:

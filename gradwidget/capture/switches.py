@@ -17,6 +17,8 @@ from gradwidget.recording import Place, Switch, SwitchKind
 _GRAD_MODE = torch.no_grad.__enter__.__code__.co_filename
 _DECORATOR = torch.no_grad()(lambda: None).__code__.co_filename
 _FUNCTION_APPLY = torch.autograd.Function.apply.__func__.__code__  # type: ignore[attr-defined]
+_EARLIER = Switch("earlier", scoped=False)
+_UNSEEN = Switch("set_grad_enabled")
 
 
 class Switches:
@@ -24,39 +26,42 @@ class Switches:
         self._sites = sites
         self._known: dict[tuple[Site, Place, str], Switch] = {}
         self._shadowed: deque[Switch | None] = deque(maxlen=64)
-        self.latest = None if torch.is_grad_enabled() else Switch("earlier", scoped=False)
-        self._seen_off = self.latest is not None
+        self._off = None if torch.is_grad_enabled() else _EARLIER
+        self._inference = _EARLIER
 
     @property
-    def state(self) -> tuple[Switch | None, bool, int]:
-        return self.latest, self._seen_off, len(self._shadowed)
+    def state(self) -> tuple[Switch | None, int]:
+        return self._off, len(self._shadowed)
 
     @state.setter
-    def state(self, state: tuple[Switch | None, bool, int]) -> None:
-        self.latest, self._seen_off, depth = state
+    def state(self, state: tuple[Switch | None, int]) -> None:
+        self._off, depth = state
         while len(self._shadowed) > depth:
             self._shadowed.pop()
 
     def record(self, enabled: bool, frame: FrameType) -> bool:
         """Note a change made from `frame`. True if it is a way of turning gradients off not seen before."""
-        self._seen_off = not enabled
         outermost = frame
         while outermost.f_back is not None and outermost.f_back.f_code.co_filename == _GRAD_MODE:
             outermost = outermost.f_back
-        if outermost.f_code.co_name == "__exit__":
-            # Leaving `enable_grad` inside `no_grad` is no new switch: the outer one applies again.
-            if not enabled and self._shadowed:
-                self.latest = self._shadowed.pop()
-            return False
+        is_exit, caller = outermost.f_code.co_name == "__exit__", outermost.f_back
         if enabled:
-            self._shadowed.append(self.latest)
-            return False
-        caller = outermost.f_back if outermost.f_code.co_filename == _GRAD_MODE else outermost
-        if caller is None:
-            return False
-        before = len(self._known)
-        self.latest = self._describe(outermost, caller)
-        return len(self._known) > before
+            if not is_exit:
+                self._shadowed.append(self._off)
+            self._off = None
+        elif is_exit:
+            # Leaving `enable_grad` inside `no_grad` is no new switch: the outer one applies again.
+            self._off = self._shadowed.pop() if self._shadowed else None
+        elif caller is not None:
+            before = len(self._known)
+            switch = self._describe(outermost, caller)
+            # Inference mode ends unseen, and `enable_grad` does not undo it, so it is kept apart.
+            if switch.kind == "inference_mode":
+                self._inference = switch
+            else:
+                self._off = switch
+            return len(self._known) > before
+        return False
 
     def _describe(self, switch: FrameType, caller: FrameType) -> Switch:
         decorated = None
@@ -67,14 +72,17 @@ class Switches:
         known = self._known.get((site, place, name))
         if known is not None:
             return known
-        manager = type(switch.f_locals.get("self")) if switch is not caller else None
+        manager = type(switch.f_locals.get("self"))
         kinds: dict[type | None, SwitchKind] = {
             torch.no_grad: "no_grad",
             torch.inference_mode: "inference_mode",
         }
         kind = kinds.get(manager, "set_grad_enabled")
         where, scoped = place, True
-        in_generator = decorated is None and bool(site.code.co_flags & inspect.CO_GENERATOR)
+        is_context_manager = caller.f_back is not None and caller.f_back.f_code.co_name == "__enter__"
+        in_generator = bool(site.code.co_flags & inspect.CO_GENERATOR) and not (
+            decorated or is_context_manager
+        )
         if decorated is not None:
             namespace = caller.f_locals["func"].__globals__
             is_users = self._sites.kind_of(decorated.co_filename, namespace) == USER
@@ -97,14 +105,17 @@ class Switches:
         ours = (line for line in decorators if re.search("no_grad|inference_mode|set_grad", line.source))
         return next(ours, self._sites.location(code.co_filename, code.co_firstlineno))
 
-    def cause(self, frame: FrameType) -> Switch | None:
-        """Why gradients are off at `frame`. A custom Function turns them off unseen, from C++."""
-        return self.active() or self._enclosing_function(frame) or self.latest
+    def active(self) -> Switch | None:
+        """What has gradients off right now, if the switch was made in plain sight."""
+        return self._inference if torch.is_inference_mode_enabled() else self._off
 
-    @property
-    def _is_inference(self) -> bool:
-        """Inference mode also ends unseen, so its switch may be out of date."""
-        return self.latest is not None and self.latest.kind == "inference_mode"
+    def cause(self, frame: FrameType) -> Switch | None:
+        """Why gradients are off at `frame`, if they are. A custom Function turns them off unseen, from
+        C++.
+        """
+        if torch.is_grad_enabled() and not torch.is_inference_mode_enabled():
+            return None
+        return self.active() or self._enclosing_function(frame) or _UNSEEN
 
     def _enclosing_function(self, frame: FrameType) -> Switch | None:
         for outer in callers(frame):
@@ -113,8 +124,3 @@ class Switches:
                 kind: SwitchKind = "checkpoint" if "checkpoint" in name.lower() else "function"
                 return Switch(kind, self._sites.place(outer), name)
         return None
-
-    def active(self) -> Switch | None:
-        """What has gradients off right now, if the switch was made in plain sight."""
-        has_ended = self._is_inference and not torch.is_inference_mode_enabled()
-        return self.latest if self._seen_off and not has_ended else None

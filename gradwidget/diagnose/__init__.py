@@ -35,6 +35,7 @@ _RULES: tuple[Rule, ...] = (
     cuts.unused_target,
     cuts.inference_tensor,
     cuts.refused_conversion,
+    cuts.whole_numbers,
     reuse.overwritten_value,
     reuse.refused_write,
     leaves.gradient_of_non_leaf,

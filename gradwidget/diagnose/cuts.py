@@ -217,6 +217,11 @@ def late_cut(evidence: Evidence) -> Iterator[Blame]:
         if not row:
             continue
         had, has = evidence.present[:row], evidence.present[row:]
+        # A new loop that cuts from its start is a new phase of training.
+        is_same_loop = any(
+            other.graph.place == graph.place and other.graph.first_iteration < graph.first_iteration
+            for other in evidence.completed
+        )
         is_rare = graph.first_iteration > _SETTLED_ITERATIONS
         lost = {
             index
@@ -225,7 +230,7 @@ def late_cut(evidence: Evidence) -> Iterator[Blame]:
             and had[:, index].mean() > 0.9
             and (
                 index in unreduced
-                or (len(has) >= _LASTING_ITERATIONS and not has[:, index].any())
+                or (is_same_loop and len(has) >= _LASTING_ITERATIONS and not has[:, index].any())
                 or (is_rare and 1 - evidence.present[:, index].mean() < _RARE_SHARE)
             )
         }
@@ -249,6 +254,23 @@ def refused_conversion(evidence: Evidence) -> Iterator[Blame]:
             )
             message = "NumPy cannot take a tensor that requires grad, as it cannot record gradients"
             yield Blame(Finding("graph-cut", "error", message, fix, where(incident.place)), fatal=True)
+
+
+def whole_numbers(evidence: Evidence) -> Iterator[Blame]:
+    for incident in evidence.incidents("whole-numbers"):
+        if incident.value is not None and incident.fatal:
+            finding = Finding(
+                "graph-cut",
+                "error",
+                "whole numbers cannot require grad, and setting the flag would not reconnect them to the "
+                "model",
+                "compute the loss from the scores or probabilities that come before this step. For token "
+                "ids, take the gradient at their embeddings.",
+                where(incident.value.made_at) or where(incident.place),
+                label="gives whole numbers, which have no slope",
+                notes=note_at("The flag is set at", incident.place),
+            )
+            yield Blame(finding, fatal=True)
 
 
 def inference_tensor(evidence: Evidence) -> Iterator[Blame]:

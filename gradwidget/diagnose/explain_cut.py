@@ -31,7 +31,7 @@ class Explanation:
 def explain(evidence: Evidence, flow: Flow, cut: Cut) -> Explanation:
     op = flow.ops[cut.op]
     route = [flow.ops[index] for index in cut.route]
-    if op.age and _is_hand_update(flow, cut):
+    if _is_hand_update(flow, cut):
         told = Explanation(
             "grad-disabled" if op.switch else "graph-cut",
             where(op.place),
@@ -48,7 +48,9 @@ def explain(evidence: Evidence, flow: Flow, cut: Cut) -> Explanation:
         told = Explanation("graph-cut", where(op.place), label, fix)
     elif op.switch is not None and not any(step.name == "written to" for step in route[:2]):
         told = explain_switch(evidence, op.switch)
-        if not is_same_line(told.location, op.place.user):
+        if told.location is None:
+            told = replace(told, location=where(op.place), label="runs with gradients off")
+        elif not is_same_line(told.location, op.place.user):
             told = replace(told, notes=(*told.notes, *note_at("The history is lost at", op.place)))
     else:
         told = _explain_op(op, route)
@@ -63,7 +65,10 @@ def _is_hand_update(flow: Flow, cut: Cut) -> bool:
     line = [
         index for index in cut.route if is_same_line(flow.ops[index].place.user, flow.ops[cut.op].place.user)
     ]
-    return any(flow.ops[i].kind == "input" and flow.ops[i].name == "grad" for i in flow.upstream(line))
+    reads = (
+        flow.ops[i] for i in flow.upstream(line) if flow.ops[i].kind == "input" and flow.ops[i].name == "grad"
+    )
+    return any(is_same_line(read.place.user, flow.ops[cut.op].place.user) for read in reads)
 
 
 def _explain_op(op: Op, route: list[Op]) -> Explanation:
@@ -79,7 +84,9 @@ def _explain_op(op: Op, route: list[Op]) -> Explanation:
         label = (
             f"takes the value out of torch as {kind.get(left.name, 'a NumPy array')}, which has no history"
         )
-        if not is_same_line(left.place.user, location):
+        if is_same_line(left.place.user, location):
+            location = left.place.user
+        else:
             label = "drops the history"
             notes += note_at("The value leaves torch at", left.place)
         if not is_same_line(returned, location):
@@ -189,6 +196,13 @@ def explain_switch(evidence: Evidence, switch: Switch) -> Explanation:
             "remove the decorator, or put the part that must train under `with torch.enable_grad():`, or "
             f"compute it without going through `{switch.function}`."
         )
+    elif switch.kind == "inference_mode":
+        label = (
+            "turns gradients off for "
+            f"{f'all of `{switch.function}`' if switch.function else 'everything inside'}, and "
+            "`enable_grad` cannot undo it"
+        )
+        fix = "run the code that needs gradients outside `torch.inference_mode()`."
     elif switch.in_generator:
         label = "turns gradients off, and they stay off for the caller whenever the block yields"
         fix = "compute the value inside the block, and `yield` it after the block has ended."

@@ -16,7 +16,7 @@ _MAKE_A_LEAF = (
 
 
 def gradient_of_non_leaf(evidence: Evidence) -> Iterator[Blame]:
-    for incident in evidence.incidents("non-leaf-grad", "non-leaf-optimized"):
+    for incident in evidence.incidents("non-leaf-grad", "non-leaf-optimized", "non-leaf-flag"):
         value = incident.value
         if value is None:
             continue
@@ -29,6 +29,13 @@ def gradient_of_non_leaf(evidence: Evidence) -> Iterator[Blame]:
                 _MAKE_A_LEAF,
                 "The optimizer refuses it at",
             )
+        elif incident.kind == "non-leaf-flag":
+            consequence, seen = "its `requires_grad` cannot be changed", "It is computed at"
+            fix = (
+                "use `.detach()` for a copy without history. To freeze a layer, set the flag on its "
+                "parameters."
+            )
+            location, maker = where(incident.place), ""
         else:
             consequence, seen = "its `.grad` stays None", "Its `.grad` is read at"
             fix = (
@@ -42,8 +49,10 @@ def gradient_of_non_leaf(evidence: Evidence) -> Iterator[Blame]:
             fix,
             location or where(incident.place),
             (value.name,) if value.name else (),
-            f"{maker} a new tensor; gradients go on to the one that it came from" if location else "",
-            note_at(seen, incident.place) if location else (),
+            f"{maker} a new tensor; gradients go on to the one that it came from"
+            if location and maker
+            else "",
+            note_at(seen, incident.place if maker else value.made_at) if location else (),
             incident.iteration,
         )
         evidence.explained.update(

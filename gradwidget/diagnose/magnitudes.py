@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradwidget.diagnose.evidence import Blame, Evidence
 from gradwidget.diagnose.flow import Flow
@@ -23,7 +26,7 @@ from gradwidget.findings import Finding, Note, Severity
 from gradwidget.recording import Blowup
 
 _SCALER_PATIENCE = 12  # halvings; GradScaler starts at 2**16
-_GROWTH, _LOSS_GROWTH, _LARGE, _HUGE = 1e3, 10, 1e2, 1e7
+_GROWTH, _LOSS_GROWTH, _LARGE, _HUGE, _ABSURD = 1e3, 10, 1e2, 1e7, 1e11
 _COLLAPSE, _TINY, _DEEP = 1e-4, 1e-7, 4
 
 
@@ -47,11 +50,12 @@ def exploding_gradient(evidence: Evidence) -> Iterator[Blame]:
     losses = np.abs(signed)
     late = losses[len(losses) // 2 :]
     loss_grew = len(losses) > 1 and np.median(late) > _LOSS_GROWTH * losses[0]
-    has_grown = totals[peak] > max(_GROWTH * totals[first], _LARGE) and (overflowed or loss_grew)
-    is_stuck = len(losses) < 2 or losses[-1] > losses[0] / 2
-    typical = np.median(totals[rows])
-    is_huge = typical > _HUGE and (overflowed or (is_stuck and len(rows) >= 3))
-    is_huge = is_huge or (typical > _LARGE**2 and any(map(_amplifies_with_depth, evidence.completed[:4])))
+    stays_large = np.median(totals[rows[len(rows) // 2 :]]) > _LOSS_GROWTH * totals[first]
+    has_grown = totals[peak] > max(_GROWTH * totals[first], _LARGE) and (
+        overflowed or (loss_grew and stays_large)
+    )
+    is_amplified = totals[first] > _LARGE**2 and any(map(_amplifies_with_depth, evidence.completed[:4]))
+    is_huge = totals[first] > (_HUGE if overflowed else _ABSURD) or is_amplified
     if not (has_grown or is_huge):
         return
     start, end = int(norms.iterations[first]), int(norms.iterations[peak])
@@ -210,6 +214,14 @@ def _explain_blowup(blowup: Blowup, *, is_scaled: bool) -> tuple[str, str]:
     )
 
 
+def _fades(sizes: NDArray[Any]) -> bool:
+    """Whether they fall gradually towards the input, and not at a single small gate such as LayerScale."""
+    if len(sizes) < _DEEP or not sizes.all():
+        return False
+    rises = np.diff(np.log(sizes))
+    return bool(sizes[0] < _COLLAPSE * sizes.max() and rises.max() < np.log(sizes.max() / sizes[0]) / 2)
+
+
 def vanishing_gradient(evidence: Evidence) -> Iterator[Blame]:
     losses = evidence.losses
     if not len(evidence.values) or (len(losses) > 1 and abs(np.median(losses[-3:])) < abs(losses[0]) / 2):
@@ -228,9 +240,11 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Blame]:
         if len(layers) < _DEEP or not np.isfinite(sizes).all():
             continue
         top = sizes.max()
-        # A gradual fall sets this apart from a single small gate, such as LayerScale.
-        falls = int((sizes[1:] > 1.5 * sizes[:-1]).sum())
-        is_collapsing = sizes[0] < _COLLAPSE * top and sizes[1] < 100 * _COLLAPSE * top and falls >= _DEEP - 1
+        # Through time, the same weights come up at every step, so only the activations show the fall.
+        uses = Counter(weight for index in flow.layers for weight in flow.weights_of(index))
+        recurrent = [index for index in flow.layers if uses[flow.weights_of(index)[0]] > 1]
+        activations = np.array([flow.ops[index].grad_norm or 0.0 for index in recurrent])
+        is_collapsing = sizes[0] < _COLLAPSE * top and (_fades(sizes) or _fades(activations))
         if not (is_collapsing or top < _TINY):
             continue
         faint = [

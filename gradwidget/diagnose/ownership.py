@@ -84,6 +84,9 @@ def _describe(evidence: Evidence, reason: str, indices: list[int], replaced: lis
     if reason == "rebuilt":
         location, label = where(first.created_at), "makes new random weights on every call"
         fix = "create the layer once, in `__init__`, and only call it in `forward`."
+        if first.is_copy:
+            severity, label = "info", "makes a parameter from the same values on every call"
+            fix = f"if it is a fixed kernel, pass `requires_grad=False`. Otherwise {fix}"
     elif reason == "hidden":
         location = sources.assignment(recording.sources, first.hidden_in)
         label = f"`parameters()` does not look inside `{first.hidden_in}`"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from gradwidget.diagnose.cuts import blame_cuts
 from gradwidget.diagnose.evidence import Blame, Evidence
-from gradwidget.diagnose.flow import Cut, Flow, mask, members
+from gradwidget.diagnose.flow import Cut, Flow, is_whole_numbers, mask, members
 from gradwidget.diagnose.wording import note_at, seen_at, subject, where
 from gradwidget.findings import Finding
 from gradwidget.recording import Op
@@ -41,9 +41,7 @@ def _split_into_terms(flow: Flow, trained: int) -> tuple[set[int], list[tuple[in
         if _ADDS.fullmatch(grad_fn):
             pending += training
             dead += [(index, term) for term in others]
-        elif _LINEAR.fullmatch(grad_fn) or (
-            _SCALES.fullmatch(grad_fn) and len(training) == 1 and all(_is_scalar(flow.ops[i]) for i in others)
-        ):
+        elif _LINEAR.fullmatch(grad_fn) or (_SCALES.fullmatch(grad_fn) and len(training) == 1):
             pending += training
     return spine, dead
 
@@ -57,7 +55,16 @@ def _has_a_use(flow: Flow, total: int, cut: Cut, trained: int) -> bool:
     # It is subtracted element by element from a like value, so it is a target or a baseline.
     op = flow.ops[total]
     is_difference = _SUBTRACTS.fullmatch(op.grad_fn or "") and not _is_scalar(op)
-    return bool(is_difference) and not cut.parameters & ~flow.reach[total]
+    if not is_difference or cut.parameters & ~flow.reach[total]:
+        return False
+    # But a score that another network gives to the model's output, as a critic does, is a term.
+    weights = flow.upstream(cut.route[-1:]) - flow.upstream(p for p in op.parents if p != cut.route[-1])
+    is_scored = any(
+        flow.ops[parent].parameter is not None and parent in weights
+        for index in cut.route
+        for parent in flow.ops[index].parents
+    )
+    return not is_scored or any(is_whole_numbers(flow.ops[index]) for index in cut.route)
 
 
 def _dead_terms(flow: Flow, trained: int) -> Iterator[tuple[int, list[Cut]]]:

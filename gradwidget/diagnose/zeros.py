@@ -147,6 +147,8 @@ def _blame(
             "start at least one of the factors from random values; of two that are multiplied, only one "
             "may start at zero."
         )
+        if all(flow.ops[parent].kind == "parameter" for parent in dry):
+            fix = "check that the input of this layer is not all zeros."
         if severity == "info":
             fix = (
                 f"nothing, if a layer starts at zero on purpose; run more than {count(zeros, 'iteration')} "

@@ -14,7 +14,6 @@ from gradwidget.notebook.arguments import Form
 from gradwidget.notebook.cells import current_cell_id, request
 from gradwidget.notebook.guards import report_fault
 from gradwidget.render.text import table_text, verdict_text
-from gradwidget.render.wording import status
 from gradwidget.result import Result
 
 WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
@@ -44,8 +43,6 @@ def show_report(result: Result, form: Form, live: LiveOutput | None) -> None:
                 live.discard()
             report_fault("draw the report", error)
     try:
-        if result.ending == "stopped":  # nothing else tells that the rest of the cell did not run
-            print(status(result))
         print(verdict_text(result, color=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
         if result.ending == "inspected":
             print(table_text(result))

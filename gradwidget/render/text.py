@@ -15,6 +15,8 @@ _ANSI = {"error": "1;31", "warning": "1;33", "info": "1;36", "strong": "1", "pla
 def verdict_text(result: Result, *, color: bool = False) -> str:
     blocks = ["\n".join(_finding_lines(finding, color)) for finding in result.findings]
     closing = [f"{wording.no_findings(result)} {result.summary}".strip(), *wording.limits(result)]
+    if result.ending in ("stopped", "interrupted"):  # nothing else tells that the rest did not run
+        closing.insert(0, wording.status(result))
     blocks.append("\n".join(printable(line) for line in closing if line))
     return "\n\n".join(filter(None, blocks))
 
