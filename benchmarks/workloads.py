@@ -36,7 +36,7 @@ class Workload:
 def mlp(device: str = "cpu") -> Workload:
     model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 10))
     return Workload(
-        model.to(device), torch.randn(128, 64, device=device), torch.randint(10, (128,), device=device)
+        model.to(device), torch.randn(256, 64, device=device), torch.randint(10, (256,), device=device)
     )
 
 

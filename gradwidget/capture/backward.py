@@ -114,9 +114,9 @@ class GraphExaminer:
         call.root_nodes = [self._tracer.node(root, frame, call.place) for root in call.roots]
         call.target_nodes = [self._tracer.node(target, frame, call.place) for target in call.targets]
         call.nodes, call.partial = ancestors([*call.root_nodes, *call.target_nodes])
-        # A leaf that is gone only gave its values to one that replaced it, as when a model is sharded.
-        leaves = [node.leaf for node in call.nodes if node.leaf and node.leaf.tensor is not None]
-        self._registry.enrol(leaves, frame)
+        # One that is gone and that no module used only gave its values to another, as in sharding.
+        leaves = (node.leaf for node in call.nodes if node.leaf)
+        self._registry.enrol([leaf for leaf in leaves if leaf.used_by or leaf.tensor is not None], frame)
 
     def _name_values(self, frame: FrameType) -> None:
         for name, value in reversed(self._registry.variables(frame)):

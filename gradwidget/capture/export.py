@@ -87,7 +87,7 @@ def export(
         cleared_calls=counts["cleared"],
         skipped_steps=counts["skipped"],
         ops_seen=training.tracer.ops_seen,
-        seconds=time.perf_counter() - training.schedule.started,
+        seconds=time.perf_counter() - training.schedule.started[0],
         scaled=counts["scaled"] > 0,
         blind_spots=frozenset(training.blind_spots),
         fault=fault,

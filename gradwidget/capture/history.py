@@ -125,8 +125,7 @@ class Timeline:
         for reading in unread:
             self._deliver(reading)
         unwritten, self._unwritten = self._unwritten, []
-        for group in unwritten:
-            self._table.append(group)
+        self._table.extend(unwritten)
 
     def _deliver(self, reading: Reading) -> None:
         if isinstance(scale := reading.scale, float) and scale:
@@ -156,6 +155,22 @@ class NormTable:
         self._losses = np.zeros(0)
         self._has_loss = np.zeros(0, bool)
         self._rows = self._merged = self._count = 0
+
+    def extend(self, groups: list[list[Reading]]) -> None:
+        """As `append` for each, but in one write in the usual case of alike iterations that fit."""
+        readings = [group[0] for group in groups if len(group) == 1 and isinstance(group[0].loss, float)]
+        columns, rows = readings[0].columns if readings else [], slice(self._rows, self._rows + len(groups))
+        is_alike = len(readings) == len(groups) and all(reading.columns == columns for reading in readings)
+        if columns and is_alike and rows.stop <= len(self._values) and max(columns) < self._values.shape[1]:
+            norms = np.array([reading.norms for reading in readings])
+            if ((norms == 0) | ((norms >= _TINIEST) & (norms <= _HUGEST))).all():
+                self._values[rows, columns] = norms
+                self._iterations[rows] = np.arange(len(groups)) + self._count + 1
+                self._losses[rows], self._has_loss[rows] = [reading.loss for reading in readings], True
+                self._rows, self._count = rows.stop, self._count + len(groups)
+                return
+        for group in groups:
+            self.append(group)
 
     def append(self, group: list[Reading], *, may_merge: bool = True) -> None:
         width = max([max(reading.columns, default=-1) + 1 for reading in group], default=0)

@@ -35,6 +35,8 @@ class Recorder:
         self._new_lines = NewLineWatch(self._on_monitored_line)
         self.training = Training(options, host, self._record_fault)
         self.training.sites.on_user_code = self._new_lines.watch
+        events = (name for name in dir(Training) if name.startswith("on_"))
+        self._handlers = {name.removeprefix("on_"): getattr(self.training, name) for name in events}
         self.blind_spots = self.training.blind_spots
 
     def start(self, frame: FrameType) -> None:
@@ -78,9 +80,7 @@ class Recorder:
             if self._busy:
                 return None
             self.training.in_own_thread = threading.get_ident() == self.thread
-            answer = self._guarded(
-                internals.unobserved, getattr(self.training, f"on_{event}"), subject, frame
-            )
+            answer = self._guarded(internals.unobserved, self._handlers[event], subject, frame)
         self._follow_schedule()
         if self._on_iteration and self.training.iterations != self._announced and self._is_own_thread():
             self._announced = self.training.iterations

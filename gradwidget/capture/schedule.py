@@ -14,6 +14,7 @@ FREE_SECONDS = 2.0
 SHARE = 0.01
 """The share of run time that is traced after that."""
 _ITERATIONS_AFTER_CHANGE = 3  # the rest of this one, and two whole updates to compare
+_LOOK_SECONDS = 0.1  # the processor clock is a system call, too dear for every iteration
 _MAX_NOVELTIES = 32  # of each kind; a model that never repeats itself must not be traced for ever
 
 
@@ -23,8 +24,8 @@ class Schedule:
         self._owed = _ITERATIONS_AFTER_CHANGE + 1
         self._seen: defaultdict[str, set[object]] = defaultdict(set)
         self._traced_seconds = 0.0
-        self.started = time.perf_counter()
-        self._mark = _clocks()
+        self.started = self._mark = _clocks()
+        self._next_look = 0.0
         self.tracing = True
 
     def is_novel(self, kind: str, what: object) -> bool:
@@ -42,29 +43,35 @@ class Schedule:
     def rest(self) -> bool:
         """Stop tracing until the next plan or change. False if every iteration must be traced."""
         self._charge()
-        self.tracing = self._always
+        self.tracing, self._next_look = self._always, 0.0
         return not self.tracing
 
     def plan_next(self) -> None:
         if self.tracing:
             self._charge()
             self._owed -= 1
-        is_affordable = self._traced_seconds < FREE_SECONDS + SHARE * (time.perf_counter() - self.started)
-        if is_affordable and not self.tracing:
+        elif time.perf_counter() < self._next_look:
+            return
+        self._next_look = time.perf_counter() + _LOOK_SECONDS
+        is_affordable = self._traced_seconds < FREE_SECONDS + SHARE * _since(self.started)
+        if not self.tracing:
             self._mark = _clocks()
+        if is_affordable and not self.tracing:
             self._owed = max(self._owed, 2)  # a stale gradient shows only in two updates in a row
         self.tracing = self._always or self._owed > 0 or is_affordable
 
     def _charge(self) -> None:
-        """Waiting for data or for a busy machine is no cost of tracing, so count processor time where it
-        is less.
-        """
-        (wall, processor), self._mark = self._mark, _clocks()
-        self._traced_seconds += min(self._mark[0] - wall, self._mark[1] - processor)
+        self._traced_seconds += _since(self._mark)
+        self._mark = _clocks()
 
 
 def _clocks() -> tuple[float, float]:
     return time.perf_counter(), time.process_time()
+
+
+def _since(mark: tuple[float, float]) -> float:
+    """Waiting for data or for a busy machine is not work, so count processor time where it is less."""
+    return min(time.perf_counter() - mark[0], time.process_time() - mark[1])
 
 
 class NewLineWatch:

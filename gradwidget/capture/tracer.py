@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from gradwidget.capture import calls, internals, measure
 from gradwidget.capture.incidents import Incidents, describe_value
 from gradwidget.capture.probes import is_risky
-from gradwidget.capture.registry import Registry
+from gradwidget.capture.registry import Registry, describe
 from gradwidget.capture.roundtrip import RoundTrips
 from gradwidget.capture.shadow import Node, Shadow
 from gradwidget.capture.sites import PLUMBING, USER, Site, Sites
@@ -156,6 +156,8 @@ class Tracer:
                 leaf.used_by or (leaf.is_weight and self._sites.kind(call.frame) != USER)
             ):
                 continue
+            if leaf.used_at is None:
+                describe(leaf)  # it may be gone by the time of backward
             leaf.used_at, leaf.used_by = call.place, call.module
             if not leaf.name and not leaf.fallback_name and call.module is not None:
                 slots = internals.own_tensors(call.module.ref()).items()  # type: ignore[arg-type]

@@ -204,17 +204,18 @@ def test_on_an_accelerator_norms_are_read_in_batches(monkeypatch):
         def __instancecheck__(cls, value):
             return isinstance(value, torch.Tensor)
 
+    for module in (measure, history):
+        monkeypatch.setattr(module, "Tensor", CountingTensor("Tensor", (), {}))
+    reads_so_far = []
     with gradwidget.watch() as report:
-        for step in range(700):
-            if step == 60:
-                for module in (measure, history):
-                    monkeypatch.setattr(module, "Tensor", CountingTensor("Tensor", (), {}))
+        for _ in range(700):
+            reads_so_far.append(reads.count("item") + reads.count("tolist"))
             x, y = batch()
             optimizer.zero_grad()
             F.cross_entropy(model(x), y).backward()
             optimizer.step()
     assert norms_by_iteration(report) == expected
-    assert 0 < reads.count("item") + reads.count("tolist") <= 640 / 32
+    assert 0 < reads_so_far[-1] - reads_so_far[60] <= 640 / 32
 
 
 def test_past_the_cap_old_iterations_merge_and_keep_their_extremes(monkeypatch):
