@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
@@ -28,7 +28,7 @@ _MAX_GRAPH_SIZES = 4096
 _MAX_BLOWUPS = 32
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class BackwardCall:
     roots: list[Tensor]
     targets: list[Tensor]
@@ -41,20 +41,21 @@ class BackwardCall:
     thorough: bool = False
     adds_to_last: bool = False
     loss: measure.Number | None = None
-    before: list[tuple[Leaf, Tensor, Tensor | None, int]] = field(default_factory=list)
+    before: Sequence[tuple[Leaf, Tensor, Tensor | None, int]] = ()
     """Each leaf with its tensor, and its gradient and that gradient's version before the call."""
-    root_nodes: list[Node] = field(default_factory=list)
-    target_nodes: list[Node] = field(default_factory=list)
-    nodes: list[Node] = field(default_factory=list)
+    root_nodes: Sequence[Node] = ()
+    target_nodes: Sequence[Node] = ()
+    nodes: Sequence[Node] = ()
     partial: bool = False
     probe: Probe | None = None
     forward_blowup: Blowup | None = None
 
     @classmethod
-    def parse(cls, arguments: Any, place: Place, iteration: int, traced: bool) -> BackwardCall:
-        outputs, (_, keeps_graph, creates_graph, inputs, *_), keywords = arguments
-        roots = [output for output in outputs if isinstance(output, Tensor)]
-        targets = [tensor for tensor in inputs if isinstance(tensor, Tensor)]
+    def parse(
+        cls, roots: list[Tensor], arguments: Any, place: Place, iteration: int, traced: bool
+    ) -> BackwardCall:
+        _, (_, keeps_graph, creates_graph, inputs, *_), keywords = arguments
+        targets = [tensor for tensor in inputs if isinstance(tensor, Tensor)] if inputs else []
         accumulates = bool(keywords.get("accumulate_grad"))
         return cls(roots, targets, accumulates, keeps_graph, creates_graph, place, iteration, traced)
 

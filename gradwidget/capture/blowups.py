@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from torch import Tensor
@@ -22,7 +23,7 @@ def _kind(*values: float) -> Literal["NaN", "inf"]:
     return "NaN" if any(map(math.isnan, values)) else "inf"
 
 
-def in_traced_forward(roots: list[Node], shadow: Shadow, iteration: int) -> Blowup | None:
+def in_traced_forward(roots: Sequence[Node], shadow: Shadow, iteration: int) -> Blowup | None:
     """Follow non-finite values back from the loss, until an op whose inputs were all finite."""
     nodes, _ = ancestors(roots)
     sources = {node: tensor for tensor, node in shadow.tensors() if node.kind != "op" and node.total is None}

@@ -16,6 +16,7 @@ from gradwidget.result import NO_GRADIENT, NormHistory
 
 MAX_BYTES = 100_000_000
 _BYTES_PER_ROW = 17  # iteration, loss and whether there is one
+_ON_HOST = {float, type(None)}
 _BATCH = 64
 _MAX_OPEN_CELLS = 1_000_000
 _MAX_OPEN_READINGS = 4096
@@ -43,6 +44,9 @@ class Reading:
 
 
 def take_reading(columns: list[int], gradients: list[Tensor], *, now: bool) -> Reading:
+    values = None if now else measure.plain_norms(gradients)
+    if values is not None and math.isfinite(sum(values)):
+        return Reading(columns, values)
     reading = Reading([])
     groups = measure.norm_groups(gradients)
     immediate = now or all(measure.reads_are_cheap(norms[0]) for _, norms in groups)
@@ -98,7 +102,7 @@ class Timeline:
     def add(self, reading: Reading) -> None:
         self.open.append(reading)
         self._unread.append(reading)
-        waits = reading.on_device or isinstance(reading.loss, Tensor) or isinstance(reading.scale, Tensor)
+        waits = reading.on_device or not {type(reading.loss), type(reading.scale)} <= _ON_HOST
         if not waits and len(self._unread) == 1:
             self._deliver(self._unread.pop())
         elif not waits or len(self._unread) >= _BATCH:

@@ -171,7 +171,7 @@ def _on_grad_switch(enabled: bool, frame: FrameType) -> None:
 
 
 def _before_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
-    has_closure = any(map(callable, (*args[1:], *kwargs.values())))
+    has_closure = (len(args) > 1 or bool(kwargs)) and any(map(callable, (*args[1:], *kwargs.values())))
     for recorder in _listeners():
         recorder.notify("step_starts", (optimizer, has_closure), sys._getframe(1))
 

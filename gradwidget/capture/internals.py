@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import math
 import sys
@@ -26,6 +25,9 @@ no_torch_function = _C.DisableTorchFunction
 next_sequence_number = _C._autograd._get_sequence_nr
 foreach_norm = torch._foreach_norm
 _set_grad_enabled = _C._set_grad_enabled
+_is_grad_enabled = _C.is_grad_enabled
+_dispatch_modes = _C._len_torch_dispatch_stack
+_is_tracing = _C._is_tracing
 _graph_task = _C._current_graph_task_id
 _transform = _C._functorch.peek_interpreter_stack
 _is_wrapped = _C._functorch.is_functorch_wrapped_tensor
@@ -46,7 +48,7 @@ def torch_reporting_switches(report: Callable[[bool, FrameType], None]) -> Modul
     """
 
     def set_grad_enabled(enabled: bool) -> None:
-        if enabled is not torch.is_grad_enabled():
+        if enabled is not _is_grad_enabled():
             report(enabled, sys._getframe(1))
         _set_grad_enabled(enabled)
 
@@ -79,9 +81,9 @@ def in_transform() -> bool:
 
 def is_symbolic() -> bool:
     """Whether tensors here are stand-ins: inside torch.func, jit.trace, make_fx or export."""
-    if _transform() is not None or _C._is_tracing():
+    if _transform() is not None or _is_tracing():
         return True
-    return bool(_C._len_torch_dispatch_stack()) and any(
+    return bool(_dispatch_modes()) and any(
         _C._get_dispatch_mode(key) is not None for key in _DISPATCH_MODES_THAT_TRACE
     )
 
@@ -214,17 +216,16 @@ def teach_torchscript(stand_in: object, builtin: str) -> None:
 
 def unobserved(action: Any, *args: Any) -> Any:
     """Run our own tensor work where no autograd graph, mode or subclass of the user's can notice it."""
-    enabled = torch.is_grad_enabled()
-    hidden = _disable_current_modes() if _C._len_torch_dispatch_stack() else _NOTHING
-    with no_torch_function(), hidden:
+    if _dispatch_modes():
+        with _disable_current_modes():
+            return unobserved(action, *args)
+    enabled = _is_grad_enabled()
+    with no_torch_function():
         try:
             _set_grad_enabled(False)
             return action(*args)
         finally:
             _set_grad_enabled(enabled)
-
-
-_NOTHING = contextlib.nullcontext()
 
 
 def remove_optimizer_hooks(hooks: tuple[object, ...]) -> None:

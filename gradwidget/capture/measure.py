@@ -13,6 +13,7 @@ from gradwidget.capture import internals
 Number = float | Tensor
 """A value on the host, or one still on its device because reading it would stall the device."""
 
+_FLOAT, _DENSE = torch.float32, torch.strided
 _WIDE = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 _INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32}
 
@@ -33,6 +34,24 @@ def read_all(values: Sequence[Tensor]) -> list[float]:
     if reads_are_cheap(values[0]):
         return list(map(Tensor.item, values))
     return Tensor.tolist(torch.stack(list(values)))
+
+
+def plain_norms(tensors: list[Tensor]) -> list[float] | None:
+    """The short way for the usual gradients on a CPU, dense and float32; None for any others."""
+    for tensor in tensors:
+        if (
+            type(tensor) is not Tensor
+            or tensor.dtype is not _FLOAT
+            or tensor.layout is not _DENSE
+            or not tensor.is_cpu
+            or tensor.is_nested
+        ):
+            return None
+    return (
+        list(map(Tensor.item, internals.foreach_norm(tensors)))
+        if tensors and reads_are_cheap(tensors[0])
+        else None
+    )
 
 
 def norm_groups(tensors: Sequence[Tensor]) -> list[tuple[list[int], Sequence[Tensor]]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from gradwidget.capture import measure
@@ -39,9 +40,9 @@ class PassLog:
     def record(
         self,
         outline: Pass,
-        nodes: list[Node],
-        roots: list[Node],
-        targets: list[Node],
+        nodes: Sequence[Node],
+        roots: Sequence[Node],
+        targets: Sequence[Node],
         clock: int,
         state: object,
     ) -> Entry:

@@ -76,14 +76,22 @@ class Recorder:
         """Hand an event to the `on_<event>` method of Training."""
         if not self._listening:
             return None
+        training, answer = self.training, None
+        is_own_thread = threading.get_ident() == self.thread
         with self._lock:
             if self._busy:
                 return None
-            self.training.in_own_thread = threading.get_ident() == self.thread
-            answer = self._guarded(internals.unobserved, self._handlers[event], subject, frame)
-        self._follow_schedule()
-        if self._on_iteration and self.training.iterations != self._announced and self._is_own_thread():
-            self._announced = self.training.iterations
+            try:  # `_guarded`, spelt out, since this runs four times in every iteration
+                self._busy, training.in_own_thread = True, is_own_thread
+                answer = internals.unobserved(self._handlers[event], subject, frame)
+            except Exception as error:
+                self._record_fault(error)
+            finally:
+                self._busy = False
+        if self._mode_wanted or training.schedule.tracing:
+            self._follow_schedule()
+        if self._on_iteration and training.iterations != self._announced and is_own_thread:
+            self._announced = training.iterations
             self._guarded(self._on_iteration)
         return answer
 

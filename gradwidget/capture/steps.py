@@ -38,7 +38,7 @@ class Steps:
     ) -> None:
         self._sites, self._registry, self._schedule = sites, registry, schedule
         self._timeline, self._gradients, self._audit = timeline, gradients, audit
-        self._current: _Step | None = None
+        self.current: _Step | None = None
         self._cleared_at: Place | None = None
         self._cleared_before: Place | None = None
         self._readied: set[TrackedOptimizer] = set()
@@ -46,10 +46,6 @@ class Steps:
         self.in_arithmetic = False
         """Inside a step and past its closure, where there is nothing to trace."""
         self.since_backward: set[TrackedOptimizer] = set()
-
-    @property
-    def is_running(self) -> bool:
-        return self._current is not None
 
     def built(self, optimizer: torch.optim.Optimizer, frame: FrameType) -> None:
         note = self._registry.optimizer(optimizer)
@@ -76,19 +72,20 @@ class Steps:
 
     def drop_if_abandoned(self, frame: FrameType) -> None:
         """A step that raised never reported its end."""
-        step = self._current
+        step = self.current
         if step is None or internals.in_backward():
             return
         if not any(
             id(outer) == step.frame_id and outer.f_code is step.code for outer in callers(frame.f_back)
         ):
-            self._current, self.in_arithmetic = None, False
+            self.current, self.in_arithmetic = None, False
 
     def start(self, optimizer: torch.optim.Optimizer, has_closure: bool, frame: FrameType) -> bool:
         """False for a step inside another, as in Lookahead: only the outermost counts."""
-        self.drop_if_abandoned(frame)
-        if self._current is not None:
-            return False
+        if self.current is not None:
+            self.drop_if_abandoned(frame)
+            if self.current is not None:
+                return False
         note = self._registry.optimizer(optimizer)
         if note.step_at is None and self._schedule.is_novel("step", id(self._sites.place(frame))):
             self._schedule.something_changed()
@@ -96,16 +93,16 @@ class Steps:
             self._registry.enrol_optimizer(note, frame)
             note.step_at = self._sites.place(frame)
         note.uses_closure |= has_closure
-        self._current, self.in_arithmetic = _Step(note, id(frame), frame.f_code, has_closure), not has_closure
+        self.current, self.in_arithmetic = _Step(note, id(frame), frame.f_code, has_closure), not has_closure
         if not has_closure:
             self._take_gradients(note)
         return True
 
     def end(self, optimizer: torch.optim.Optimizer, frame: FrameType) -> TrackedOptimizer | None:
-        step = self._current
+        step = self.current
         if step is None or step.frame_id != id(frame):
             return None
-        self._current, self.in_arithmetic = None, False
+        self.current, self.in_arithmetic = None, False
         note = step.optimizer
         if step.has_closure:  # its gradients did not exist before the step
             self._take_gradients(note)

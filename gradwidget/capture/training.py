@@ -111,19 +111,21 @@ class Training:
             self.blind_spots.add("processes")
 
     def on_backward_starts(self, arguments: Any, frame: FrameType) -> BackwardCall | None:
-        if any(isinstance(root, Tensor) and internals.is_transformed(root) for root in arguments[0]):
+        roots = [root for root in arguments[0] if isinstance(root, Tensor)]
+        if roots and internals.is_transformed(roots[0]):
             return None
         schedule, is_open = self.schedule, bool(self.timeline.open)
-        self.steps.drop_if_abandoned(frame)
-        if is_open and not self.steps.count and not self.steps.is_running:
+        if self.steps.current is not None:
+            self.steps.drop_if_abandoned(frame)
+        if is_open and not self.steps.count and self.steps.current is None:
             is_open = not self._close_on_manual_update()
         if self.limit_reached:
             raise StopRun
         if not self.in_own_thread:
             self.blind_spots.add("threads")
-        place = self.sites.place(frame)
+        place = self.sites.origin(frame)[0]
         call = BackwardCall.parse(
-            arguments, place, self.iterations + 1, self.wants_mode and self.in_own_thread
+            roots, arguments, place, self.iterations + 1, self.wants_mode and self.in_own_thread
         )
         traced_before = self._traced_calls.get(id(place))
         if traced_before is None:
@@ -163,7 +165,8 @@ class Training:
         call, result = outcome
         if call is None:
             return
-        self.examiner.unhook(call)
+        if call.probe is not None:
+            self.examiner.unhook(call)
         gradients = self._gradients
         delivery = gradients.delivered(call, frame) if call.accumulates else gradients.returned(call, result)
         # `autograd.grad` stands in for backward only in a loop that has no backward.
@@ -210,7 +213,7 @@ class Training:
         self.shadow.clock += 1
         if self.schedule.tracing:
             self.shadow.age()
-        if self.steps.is_running:
+        if self.steps.current is not None:
             self.steps.in_arithmetic = True
         elif self.steps.since_backward:  # the optimizers ran from hooks, during backward
             for entry in self._entries:

@@ -141,7 +141,7 @@ class UpdateAudit:
 def note_rates(note: TrackedOptimizer, groups: list[dict[str, object]]) -> None:
     for tracked, group in zip(note.groups, groups, strict=False):
         rate = group.get("lr")
-        if isinstance(rate, int | float):  # a rate kept in a tensor is not worth a device sync
+        if isinstance(rate, (float, int)):  # a rate kept in a tensor is not worth a device sync
             tracked.rate = rate = float(rate)
             highest = tracked.highest_rate = max(rate, tracked.highest_rate or 0.0)
             tracked.idle_steps = tracked.idle_steps + 1 if abs(rate) <= _IDLE_RATE * highest else 0
