@@ -40,6 +40,8 @@ class BackwardCall:
     traced: bool
     thorough: bool = False
     adds_to_last: bool = False
+    graph_size: int = 0
+    """How many nodes autograd has made since the previous call."""
     loss: measure.Number | None = None
     before: Sequence[tuple[Leaf, Tensor, Tensor | None, int]] = ()
     """Each leaf with its tensor, and its gradient and that gradient's version before the call."""
@@ -75,7 +77,7 @@ class GraphExaminer:
     ) -> None:
         self._sites, self._registry, self._shadow, self._tracer = sites, registry, shadow, tracer
         self._switches, self._incidents, self._on_fault = switches, incidents, on_fault
-        self._last_sequence_number = internals.next_sequence_number()
+        self.last_sequence_number = internals.next_sequence_number()
         self._risky_sizes: dict[int, bool] = {}
         self._risky_places: dict[tuple[int, int, str], Place] = {}
         self._was_finite = True
@@ -86,8 +88,8 @@ class GraphExaminer:
     def begin(self, call: BackwardCall, frame: FrameType) -> int | None:
         """Returns how many nodes autograd has made since the last call, if that number is new."""
         now = internals.next_sequence_number()
-        size, self._last_sequence_number = now - self._last_sequence_number, now
-        risky = self._risky_sizes.get(size)
+        size, self.last_sequence_number = now - self.last_sequence_number, now
+        call.graph_size, risky = size, self._risky_sizes.get(size)
         broke = isinstance(call.loss, float) and not math.isfinite(call.loss) and self._was_finite
         if not (call.traced or broke or risky is not False):
             return None

@@ -30,6 +30,7 @@ def export(
     frame: FrameType | None,
     fault: str,
 ) -> Recording:
+    training.land()
     registry, counts, log = training.registry, training.counts, training.examiner.log
     error_places = _user_lines(error, training.sites) if ending == "raised" else []
     incidents = training.incidents.collect(error if ending == "raised" else None, error_places, frame)

@@ -34,6 +34,11 @@ class Gradients:
             if (tensor := leaf.ref()) is not None and tensor.requires_grad and tensor.is_leaf
         ]
 
+    def note_last_delivery(self) -> None:
+        tensor = self._last_leaves[-1].tensor if self._last_leaves else None
+        if tensor is not None and tensor.grad is not None:
+            self._last_stamp = _stamp(tensor.grad)
+
     def last_delivery_is_untouched(self) -> bool:
         tensor = self._last_leaves[-1].tensor if self._last_leaves else None
         gradient = None if tensor is None else tensor.grad
@@ -55,8 +60,7 @@ class Gradients:
             if not call.traced:
                 fresh |= self._newcomers(call, frame)
             self._last_leaves = list(fresh)
-        if fresh:
-            self._last_stamp = _stamp(fresh[self._last_leaves[-1]])
+        self.note_last_delivery()
         for leaf in fresh:
             leaf.received += 1
         return fresh

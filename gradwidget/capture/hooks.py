@@ -149,17 +149,29 @@ def _watch_engine(run_backward: Callable[..., Any]) -> Callable[..., Any]:
         if internals.in_backward() or internals.is_symbolic():
             return run_backward(outputs, *args, **kwargs)
         frame = sys._getframe(1)
-        calls = [
-            (each, each.notify("backward_starts", (outputs, args, kwargs), frame)) for each in _listeners()
-        ]
+        cruise = _recorders[0].cruise if len(_recorders) == 1 else None
+        calls: list[tuple[Recorder, Any]]
+        if cruise is not None and _recorders[0].cruises(cruise.backward_starts, outputs, args, kwargs, frame):
+            calls = [(_recorders[0], None)]
+        else:
+            cruise = None
+            calls = [
+                (each, each.notify("backward_starts", (outputs, args, kwargs), frame))
+                for each in _listeners()
+            ]
         try:
             result = run_backward(outputs, *args, **kwargs)
         except BaseException as error:
             for recorder, call in calls:
-                recorder.notify("backward_failed", (call, error), frame)
+                recorder.notify(
+                    "backward_failed", (cruise.as_call(outputs) if cruise else call, error), frame
+                )
             raise
         for recorder, call in calls:
-            recorder.notify("backward_ended", (call, result), frame)
+            if cruise is None or recorder.cruise is not cruise or not recorder.cruises(cruise.backward_ended):
+                recorder.notify(
+                    "backward_ended", (cruise.as_call(outputs) if cruise else call, result), frame
+                )
         return result
 
     return watched
@@ -173,12 +185,18 @@ def _on_grad_switch(enabled: bool, frame: FrameType) -> None:
 def _before_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
     has_closure = (len(args) > 1 or bool(kwargs)) and any(map(callable, (*args[1:], *kwargs.values())))
     for recorder in _listeners():
-        recorder.notify("step_starts", (optimizer, has_closure), sys._getframe(1))
+        cruise = None if has_closure else recorder.cruise
+        if cruise is None or not cruise.step_starts(optimizer, sys._getframe(1)):
+            recorder.notify("step_starts", (optimizer, has_closure), sys._getframe(1))
 
 
 def _after_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
     for recorder in _listeners():
-        recorder.notify("step_ended", optimizer, sys._getframe(1))
+        cruise = recorder.cruise
+        if cruise is not None and recorder.cruises(cruise.step_ended, optimizer):
+            recorder.announce()
+        else:
+            recorder.notify("step_ended", optimizer, sys._getframe(1))
 
 
 def _watch_compiler(set_callback: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -36,7 +37,7 @@ def read_all(values: Sequence[Tensor]) -> list[float]:
     return Tensor.tolist(torch.stack(list(values)))
 
 
-def plain_norms(tensors: list[Tensor]) -> list[float] | None:
+def plain_norms(tensors: list[Any]) -> list[float] | None:
     """The short way for the usual gradients on a CPU, dense and float32; None for any others."""
     for tensor in tensors:
         if (

@@ -10,6 +10,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from gradwidget.capture import calls, hooks, internals, mode
+from gradwidget.capture.cruise import Cruise
 from gradwidget.capture.export import export
 from gradwidget.capture.relay import settle_interrupted_dispatch
 from gradwidget.capture.schedule import NewLineWatch
@@ -83,6 +84,8 @@ class Recorder:
                 return None
             try:  # `_guarded`, spelt out, since this runs four times in every iteration
                 self._busy, training.in_own_thread = True, is_own_thread
+                if training.cruise is not None:
+                    internals.unobserved(training.land)
                 answer = internals.unobserved(self._handlers[event], subject, frame)
             except Exception as error:
                 self._record_fault(error)
@@ -90,10 +93,27 @@ class Recorder:
                 self._busy = False
         if self._mode_wanted or training.schedule.tracing:
             self._follow_schedule()
-        if self._on_iteration and training.iterations != self._announced and is_own_thread:
-            self._announced = training.iterations
-            self._guarded(self._on_iteration)
+        if is_own_thread:
+            self.announce()
         return answer
+
+    def announce(self) -> None:
+        if self._on_iteration and self.training.iterations != self._announced:
+            self._announced = self.training.iterations
+            self._guarded(self._on_iteration)
+
+    @property
+    def cruise(self) -> Cruise | None:
+        is_free = self._listening and not self._busy and threading.get_ident() == self.thread
+        return self.training.cruise if is_free else None
+
+    def cruises(self, check: Callable[..., bool], *args: Any) -> bool:
+        """Whether a cruise took care of an event. If not, it must go to `notify`."""
+        try:
+            return bool(internals.unobserved(check, *args))
+        except Exception as error:
+            self._record_fault(error)
+            return False
 
     def _is_own_thread(self) -> bool:
         return threading.get_ident() == self.thread

@@ -19,7 +19,7 @@ from gradwidget.recording import Place
 
 
 @dataclass(slots=True)
-class _Step:
+class Step:
     optimizer: TrackedOptimizer
     frame_id: int
     code: CodeType
@@ -38,7 +38,7 @@ class Steps:
     ) -> None:
         self._sites, self._registry, self._schedule = sites, registry, schedule
         self._timeline, self._gradients, self._audit = timeline, gradients, audit
-        self.current: _Step | None = None
+        self.current: Step | None = None
         self._cleared_at: Place | None = None
         self._cleared_before: Place | None = None
         self._readied: set[TrackedOptimizer] = set()
@@ -93,7 +93,7 @@ class Steps:
             self._registry.enrol_optimizer(note, frame)
             note.step_at = self._sites.place(frame)
         note.uses_closure |= has_closure
-        self.current, self.in_arithmetic = _Step(note, id(frame), frame.f_code, has_closure), not has_closure
+        self.current, self.in_arithmetic = Step(note, id(frame), frame.f_code, has_closure), not has_closure
         if not has_closure:
             self._take_gradients(note)
         return True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from types import FrameType
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from gradwidget.capture import internals, measure
 from gradwidget.capture.backward import BackwardCall, GraphExaminer
+from gradwidget.capture.cruise import Cruise
 from gradwidget.capture.distributed import process_rank
 from gradwidget.capture.gradients import Delivery, Gradients
 from gradwidget.capture.history import Reading, Timeline
@@ -25,6 +27,7 @@ from gradwidget.capture.sites import Sites, callers
 from gradwidget.capture.steps import Steps
 from gradwidget.capture.switches import Switches
 from gradwidget.capture.tracer import Tracer
+from gradwidget.capture.tracked import TrackedOptimizer
 from gradwidget.capture.updates import UpdateAudit, compare_values
 from gradwidget.options import Host, Options, StopRun
 
@@ -47,8 +50,8 @@ class Training:
         )
         self.timeline = Timeline(self._numbers_arrived)
         self._audit = UpdateAudit(registry, lambda: incidents.gradient_reads)
-        self._gradients = Gradients(registry, schedule)
-        self.steps = Steps(sites, registry, schedule, self.timeline, self._gradients, self._audit)
+        self.gradients = Gradients(registry, schedule)
+        self.steps = Steps(sites, registry, schedule, self.timeline, self.gradients, self._audit)
         self.blind_spots: set[str] = set()
         self.counts: Counter[str] = Counter()
         self.rank: tuple[int, int] | None = None
@@ -61,6 +64,8 @@ class Training:
         self._thorough_owed = 0
         self._entries: list[Entry] = []
         self._scaler: Any = None
+        self._repeatable: BackwardCall | None = None
+        self.cruise: Cruise | None = None
         self._switch_state = self.switches.state
 
     @property
@@ -144,8 +149,8 @@ class Training:
             self.registry.enrol_related_optimizers(frame)
             if call.accumulates:
                 self._audit.backward_starts(new_iteration=not is_open)
-        self._gradients.note_existing(call)
-        call.adds_to_last = is_open and self._gradients.last_delivery_is_untouched()
+        self.gradients.note_existing(call)
+        call.adds_to_last = is_open and self.gradients.last_delivery_is_untouched()
         if not is_open:
             self._entries = []
         self.steps.since_backward.clear()
@@ -167,7 +172,7 @@ class Training:
             return
         if call.probe is not None:
             self.examiner.unhook(call)
-        gradients = self._gradients
+        gradients = self.gradients
         delivery = gradients.delivered(call, frame) if call.accumulates else gradients.returned(call, result)
         # `autograd.grad` stands in for backward only in a loop that has no backward.
         is_training = call.accumulates or (
@@ -182,13 +187,17 @@ class Training:
         if call.accumulates and self.schedule.tracing:
             self._audit.backward_ended(list(delivery), call.place)
             self.steps.backward_done()
+        # Every trainable leaf must have got a new gradient, since a cruise looks at no others.
+        is_plain = call.accumulates and not call.traced and call.probe is None and not call.targets
+        is_whole = len(delivery) == len(call.before) and all(old is None for _, _, old, _ in call.before)
+        self._repeatable = replace(call, roots=[], before=()) if is_plain and is_whole else None
         if reading is not None:
             self._advance(reading)
         elif not self.timeline.open and not self.timeline.closed:
             self._plan_next()
 
     def _read(self, call: BackwardCall, delivery: Delivery) -> Reading:
-        reading = self._gradients.read(delivery, call.iteration)
+        reading = self.gradients.read(delivery, call.iteration)
         reading.loss, reading.origin, reading.accumulates = call.loss, call.place, call.adds_to_last
         reading.in_grad, reading.evidence = call.accumulates, (call.forward_blowup, call.probe)
         if self._scaler is not None and (scale := internals.loss_scale(self._scaler)) is not None:
@@ -274,3 +283,25 @@ class Training:
         if self.timeline.open and not internals.in_backward():
             self._close_iteration()
             self._plan_next()
+            self._start_cruise(note)
+
+    def _start_cruise(self, optimizer: TrackedOptimizer) -> None:
+        like, (reading, *others) = self._repeatable, self.timeline.last_closed
+        self._repeatable = None
+        if like is None or others or self.schedule.tracing or "threads" in self.blind_spots:
+            return
+        is_ordinary = (
+            reading.scale is None and type(reading.loss) is float and min(reading.norms, default=0) > 0
+        )
+        is_alone = len(self.steps.since_backward) == 1 and not (
+            optimizer.uses_closure or optimizer.assigns_gradients
+        )
+        if is_ordinary and is_alone and math.isfinite(sum(reading.norms)):
+            # The general path must see the limit, and each power of two, where it compares weights.
+            last = min(self._limit, 1 << self.iterations.bit_length()) - 1
+            self.cruise = Cruise(self, like, reading, optimizer, last)
+
+    def land(self) -> None:
+        cruise, self.cruise = self.cruise, None
+        if cruise is not None:
+            cruise.land()

@@ -14,7 +14,7 @@ from torch import nn
 
 import gradwidget
 from gradwidget import watching
-from gradwidget.capture import probes, switches, tracer, training
+from gradwidget.capture import cruise, probes, switches, tracer, training
 from tests.training import batch, small_model, torch_state, train
 
 HOOKS = [
@@ -61,6 +61,16 @@ def test_a_fault_in_a_hook_only_marks_the_report(owner, name, monkeypatch):
     assert "injected" in str(report)
     with pytest.raises(AssertionError, match="injected"):
         report.raise_for_findings()
+
+
+@pytest.mark.parametrize("name", ["backward_starts", "backward_ended", "step_ended", "land"])
+def test_a_fault_while_cruising_only_marks_the_report(name, monkeypatch, sampled):
+    expected = train(small_model(), 100)
+    monkeypatch.delenv("GRADWIDGET_STRICT")
+    monkeypatch.setattr(cruise.Cruise, name, explode)
+    with gradwidget.watch() as report:
+        assert train(small_model(), 100) == expected
+    assert "injected" in str(report)
 
 
 def test_strict_mode_raises_a_fault_after_the_run(monkeypatch):
