@@ -85,7 +85,8 @@ def _parse(data: bytes) -> object:
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text") from None
     except json.JSONDecodeError as error:
-        if error.msg.startswith("Unterminated") or len(error.doc.rstrip()) - error.pos < len("false"):
+        text = error.doc.rstrip()
+        if error.msg.startswith("Unterminated") or error.pos >= len(text) or not text.endswith(("}", "]")):
             raise ValueError("it is truncated: the JSON ends too early") from None
         raise ValueError(
             f"it is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}"
