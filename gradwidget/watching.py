@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
+import weakref
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from types import FrameType, TracebackType
 from typing import Any
 
@@ -31,6 +33,7 @@ class Watch:
         self._options, self._host, self._on_iteration = options, host, on_iteration
         self._recorder: Recorder | None = None
         self._started = False
+        self._exit_guard: object = None
         self._graph = Graph()
         self.report = Report(Result(summary="The report is filled in when the `with` block ends."))
 
@@ -87,7 +90,7 @@ class Watch:
         if error is not None:
             scrub_traceback(error)
         fault = self._fill_report(recorder, error, sys._getframe(1))
-        self._recorder = self._on_iteration = None
+        self._recorder = self._on_iteration = self._exit_guard = None
         self._host = _SCRIPT
         if fault is not None and os.environ.get("GRADWIDGET_STRICT") == "1":
             raise fault
@@ -106,6 +109,28 @@ class Watch:
             self.report._result = Result(caveats=(caveat,), ending=ending, complete=False)
             return recorder.fault or fault
         return recorder.fault
+
+
+class _GuardedExit:
+    """An interrupt can land on the first instruction of `__exit__`, before any `try`.
+
+    A `with` statement holds what this gives it from before the block until after `__exit__`, so the
+    recording is also ended when that is dropped.
+    """
+
+    def __init__(self, leave: Callable[..., bool]) -> None:
+        self._leave = leave
+
+    def __get__(self, watch: Watch | None, owner: type) -> Callable[..., bool]:
+        if watch is None:
+            return self._leave
+        leave = partial(self._leave, watch)
+        if not watch._started:
+            watch._exit_guard = weakref.ref(leave, lambda _: watch.finish(KeyboardInterrupt()))
+        return leave
+
+
+Watch.__exit__ = _GuardedExit(Watch.__exit__)  # type: ignore[method-assign, assignment]
 
 
 def _ending(error: BaseException | None) -> Ending:

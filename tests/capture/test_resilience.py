@@ -126,6 +126,15 @@ def test_a_thousand_interrupts_leave_nothing_behind():
     assert interrupted > 900
 
 
+@pytest.mark.parametrize("moment", range(1, 12))
+def test_an_interrupt_as_the_block_ends(moment):
+    before = torch_state()
+    with pytest.raises(KeyboardInterrupt), contextlib.ExitStack() as later, gradwidget.watch():
+        train(small_model(), 1)
+        later.enter_context(interrupt_at(moment))
+    assert torch_state() == before
+
+
 def test_a_deleted_model_is_freed_at_once_and_the_report_lives_on():
     gc.disable()
     try:
