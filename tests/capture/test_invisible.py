@@ -13,6 +13,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
+from torch.utils._device import DeviceContext
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, Dataset
@@ -230,11 +231,8 @@ def other_modes():
         train(model, 8)
     with torch.device("cpu"):
         train(model, 8)
-    torch.set_default_device("cpu")
-    try:
+    with DeviceContext("cpu"):  # what `set_default_device` enters; torch 2.8 cannot undo that call
         train(model, 8)
-    finally:
-        torch.set_default_device(None)
     with torch.device("meta"):
         nn.Linear(4, 2)(torch.zeros(1, 4)).sum().backward()
     return functions.calls, kernels.calls, state(model)

@@ -55,7 +55,9 @@ def test_the_graph_has_both_sides_of_the_cut():
 
 def test_a_report_can_be_drawn_copied_and_pickled():
     report = cut_run()
-    assert report.graph_figure().data and report.norms_figure().data and report.widget().children
+    panel = report.widget()
+    assert report.graph_figure().data and report.norms_figure().data and panel.children
+    panel.close()
     assert pickle.loads(pickle.dumps(report)).to_dict() == copy.deepcopy(report).to_dict() == report.to_dict()
 
 
