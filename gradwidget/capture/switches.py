@@ -16,7 +16,6 @@ from gradwidget.recording import Place, Switch, SwitchKind
 
 _GRAD_MODE = torch.no_grad.__enter__.__code__.co_filename
 _DECORATOR = torch.no_grad()(lambda: None).__code__.co_filename
-_FUNCTION_APPLY = torch.autograd.Function.apply.__func__.__code__  # type: ignore[attr-defined]
 _EARLIER = Switch("earlier", scoped=False)
 _UNSEEN = Switch("set_grad_enabled")
 
@@ -28,6 +27,7 @@ class Switches:
         self._shadowed: deque[Switch | None] = deque(maxlen=64)
         self._off = None if torch.is_grad_enabled() else _EARLIER
         self._inference = _EARLIER
+        self._functions: dict[CodeType, str] = {}
 
     @property
     def state(self) -> tuple[Switch | None, int]:
@@ -119,8 +119,19 @@ class Switches:
 
     def _enclosing_function(self, frame: FrameType) -> Switch | None:
         for outer in callers(frame):
-            if outer.f_code is _FUNCTION_APPLY:
-                name = outer.f_locals["cls"].__name__
+            if outer.f_code.co_name == "forward" and (name := self._function_name(outer.f_code)):
                 kind: SwitchKind = "checkpoint" if "checkpoint" in name.lower() else "function"
-                return Switch(kind, self._sites.place(outer), name)
+                return Switch(kind, self._sites.place(outer.f_back), name)
         return None
+
+    def _function_name(self, forward: CodeType) -> str:
+        """The custom Function that has this `forward`, if any. `apply` has no frame since torch 2.14."""
+        if forward not in self._functions:
+            kinds: list[type[torch.autograd.Function]] = [torch.autograd.Function]
+            for kind in kinds:
+                kinds += kind.__subclasses__()
+            owners = (
+                kind for kind in kinds if getattr(inspect.unwrap(kind.forward), "__code__", None) is forward
+            )
+            self._functions[forward] = next((kind.__name__ for kind in owners), "")
+        return self._functions[forward]
