@@ -109,13 +109,16 @@ class Switches:
         """What has gradients off right now, if the switch was made in plain sight."""
         return self._inference if torch.is_inference_mode_enabled() else self._off
 
-    def cause(self, frame: FrameType) -> Switch | None:
+    def cause(self, op: str, frame: FrameType) -> Switch | None:
         """Why gradients are off at `frame`, if they are. A custom Function turns them off unseen, from
         C++.
         """
         if torch.is_grad_enabled() and not torch.is_inference_mode_enabled():
             return None
-        return self.active() or self._enclosing_function(frame) or _UNSEEN
+        switch = self.active() or self._enclosing_function(frame)
+        if switch is None and op == "view_as":  # made once `forward` has returned one of its inputs as it is
+            return Switch("function", self._sites.place(frame), "Function")
+        return switch or _UNSEEN
 
     def _enclosing_function(self, frame: FrameType) -> Switch | None:
         for outer in callers(frame):

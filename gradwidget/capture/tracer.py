@@ -84,7 +84,7 @@ class Tracer:
         nodes = [current(tensor) or self.node(tensor, frame, place, module) for tensor in tensors]
         if values and self.round_trips:
             nodes += self.round_trips.behind_values(values, site, frame)
-        switch = self._switches.cause(frame)
+        switch = self._switches.cause(name, frame)
         versions = list(map(internals.version, tensors))
         sequence_number = internals.next_sequence_number()
         return Call(name, args, frame, tensors, nodes, versions, place, site, note, switch, sequence_number)
