@@ -266,7 +266,6 @@ class Recording:
     """The user's cells and files, oldest first."""
     ending: Ending = "running"
     error: str = ""
-    error_at: Location | None = None
     iterations: int = 0
     backward_calls: int = 0
     grad_calls: int = 0

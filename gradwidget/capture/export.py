@@ -80,7 +80,6 @@ def export(
         sources=(*host.history, *(s for s in training.sites.sources.values() if s.label not in known)),
         ending=ending,
         error=_headline(error) if ending == "raised" and error else "",
-        error_at=error_places[-1].user if error_places else None,
         iterations=int(norms.iterations[-1]) if len(norms.iterations) else 0,
         backward_calls=counts["backward"],
         grad_calls=counts["grad"],

@@ -7,15 +7,12 @@ from collections.abc import Collection, Iterable
 
 from gradwidget.diagnose.evidence import Evidence
 from gradwidget.findings import Location, Note
+from gradwidget.plural import count as count
 from gradwidget.recording import Op, Place
 
 TRACE_ALL = "This iteration was not traced. Run again with `--trace all` to get the exact line."
 _OPERATORS = {"gt": ">", "ge": ">=", "lt": "<", "le": "<=", "eq": "==", "ne": "!=", "getitem": "x[...]"}
 _OPERATORS |= {"setitem": "x[...] = ...", "data": ".data", "grad": "autograd.grad", "array": "NumPy"}
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ss') else 's'}"
 
 
 def listing(names: Iterable[str], most: int = 3) -> str:

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from gradwidget.findings import Finding, Location, Note
+from gradwidget.plural import count as count
 from gradwidget.result import ParameterRow, Result
 
 # Terminal escapes, line breaks, direction overrides, and what UTF-8 or XML cannot hold.
@@ -39,10 +40,6 @@ def width(text: str) -> int:
         0 if unicodedata.combining(char) else 2 if unicodedata.east_asian_width(char) in ("W", "F") else 1
         for char in text
     )
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def number(value: float) -> str:
