@@ -112,6 +112,8 @@ class Module:
     training: bool = True
     stray_flag: bool = False
     """`requires_grad = True` was set on the module itself, where it means nothing."""
+    adapter_for_inference: bool = False
+    """It holds a peft adapter whose config says `inference_mode=True`, which freezes it."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from gradwidget.options import Host
 from gradwidget.recording import Group, Module, Optimizer, Parameter, Place, Recording
 from gradwidget.result import Ending
 
-T = TypeVar("T", Parameter, Optimizer, Group)
+T = TypeVar("T", Module, Parameter, Optimizer, Group)
 
 
 def export(
@@ -106,7 +106,13 @@ def _module(note: TrackedModule) -> Module:
     name = note.name or (f"{note.caller.name}.{note.type}" if note.caller and note.caller.name else note.type)
     if module is not None:
         note.training, note.stray_flag = module.training, vars(module).get("requires_grad") is True
-    return Module(name, note.type, note.package, note.ran, note.training, note.stray_flag)
+        note.adapter_for_inference = _has_adapter_for_inference(vars(module))
+    return _copy(Module, note, name=name)
+
+
+def _has_adapter_for_inference(attributes: dict[str, Any]) -> bool:
+    configs = attributes.get("peft_config") or attributes.get("_peft_config")
+    return type(configs) is dict and any(getattr(each, "inference_mode", False) for each in configs.values())
 
 
 def _unique_names(rows: list[Leaf]) -> tuple[str, ...]:

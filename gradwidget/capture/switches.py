@@ -9,6 +9,7 @@ from itertools import takewhile
 from types import CodeType, FrameType
 
 import torch
+from torch.utils.checkpoint import CheckpointFunction
 
 from gradwidget.capture.sites import USER, Site, Sites, callers
 from gradwidget.findings import Location
@@ -27,7 +28,7 @@ class Switches:
         self._shadowed: deque[Switch | None] = deque(maxlen=64)
         self._off = None if torch.is_grad_enabled() else _EARLIER
         self._inference = _EARLIER
-        self._functions: dict[CodeType, str] = {}
+        self._functions: dict[CodeType, type | None] = {}
 
     @property
     def state(self) -> tuple[Switch | None, int]:
@@ -122,12 +123,12 @@ class Switches:
 
     def _enclosing_function(self, frame: FrameType) -> Switch | None:
         for outer in callers(frame):
-            if outer.f_code.co_name == "forward" and (name := self._function_name(outer.f_code)):
-                kind: SwitchKind = "checkpoint" if "checkpoint" in name.lower() else "function"
-                return Switch(kind, self._sites.place(outer.f_back), name)
+            if outer.f_code.co_name == "forward" and (function := self._function_of(outer.f_code)):
+                kind: SwitchKind = "checkpoint" if issubclass(function, CheckpointFunction) else "function"
+                return Switch(kind, self._sites.place(outer.f_back), function.__name__)
         return None
 
-    def _function_name(self, forward: CodeType) -> str:
+    def _function_of(self, forward: CodeType) -> type | None:
         """The custom Function that has this `forward`, if any. `apply` has no frame since torch 2.14."""
         if forward not in self._functions:
             kinds: list[type[torch.autograd.Function]] = [torch.autograd.Function]
@@ -136,5 +137,5 @@ class Switches:
             owners = (
                 kind for kind in kinds if getattr(inspect.unwrap(kind.forward), "__code__", None) is forward
             )
-            self._functions[forward] = next((kind.__name__ for kind in owners), "")
+            self._functions[forward] = next(owners, None)
         return self._functions[forward]

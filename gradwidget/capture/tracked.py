@@ -20,6 +20,7 @@ class TrackedModule:
     ran: bool = False
     training: bool = True
     stray_flag: bool = False
+    adapter_for_inference: bool = False
     caller: TrackedModule | None = None
 
 

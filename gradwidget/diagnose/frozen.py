@@ -40,12 +40,13 @@ def _explain(
         )
     elif place is not None:
         notes = (*in_library(place), *notes) if place.user else notes
-    if any(module.package == "peft" for module in recording.modules) and any(
-        "lora" in name or "adapter" in name for name in names
-    ):
-        fix = "load the adapter with `is_trainable=True`; by default it is loaded for inference."
-        location = location or sources.call(recording.sources, "load_adapter", "from_pretrained")
-        label = "likely the cause: it loads the adapter frozen"
+    if _is_adapter_for_inference(evidence, names):
+        fix = (
+            "load a saved adapter with `is_trainable=True`, and give a new one's config "
+            "`inference_mode=False`."
+        )
+        location = sources.adapter_for_inference(recording.sources) or location
+        label = "likely the cause: it sets the adapter up for inference, which freezes it"
     elif location is None:
         location = sources.freezing(recording.sources, names)
         label = f"likely the cause: it {label}"
@@ -62,6 +63,15 @@ def _explain(
         notes = (*note_at(f"{verb(names, 'It was', 'They were')} frozen at", location), *notes)
         location, label, fix = stray[0] or location, stray[1], stray[2]
     return Finding("frozen", severity, message, fix, location, names, label if location else "", notes)
+
+
+def _is_adapter_for_inference(evidence: Evidence, names: Collection[str]) -> bool:
+    holders = (module.name for module in evidence.recording.modules if module.adapter_for_inference)
+    return any(
+        any(name.startswith(f"{holder}.") for name in names)
+        and not any(parameter.requires_grad for parameter in evidence.parameters_in(holder))
+        for holder in holders
+    )
 
 
 def _stray_flag(evidence: Evidence, indices: Collection[int]) -> tuple[Location | None, str, str] | None:

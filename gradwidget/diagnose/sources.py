@@ -84,6 +84,20 @@ def freezing(sources: Iterable[Source], names: Iterable[str]) -> Location | None
     return best[0].locate(best[1]) if best else call(sources, "freeze")
 
 
+def adapter_for_inference(sources: Iterable[Source]) -> Location | None:
+    """The latest call of peft that asks for inference, or that loads an adapter with its defaults."""
+
+    def test(node: ast.AST) -> bool:
+        if not isinstance(node, ast.Call):
+            return False
+        called, given = ast.unparse(node.func), {keyword.arg: keyword.value for keyword in node.keywords}
+        if re.search(r"(PeftModel\w*\.from_pretrained|\.load_adapter)$", called):
+            return _is(given.get("is_trainable"), False)
+        return called.endswith("Config") and _is(given.get("inference_mode"), True)
+
+    return latest(sources, "", test)
+
+
 def unfreezing(sources: Iterable[Source]) -> Location | None:
     return latest(sources, "requires_grad", _sets_requires_grad(True))
 
