@@ -211,6 +211,7 @@ class Incident:
         "no-history",  # backward on a value that does not require grad
         "target-frozen",
         "target-unused",
+        "zero-filled",  # a function such as `jacobian` gave zeros for an input that is cut off
         "overwritten",
         "freed",
         "unreduced",  # DistributedDataParallel missed some gradients
@@ -271,6 +272,8 @@ class Recording:
     iterations: int = 0
     backward_calls: int = 0
     grad_calls: int = 0
+    transformed_calls: int = 0
+    """Derivatives that `torch.func` took while the trace was on."""
     traced_calls: int = 0
     cleared_calls: int = 0
     """Backward calls that found the previous call's gradients gone."""

@@ -52,6 +52,8 @@ def torch_state():
     owners += [
         torch.autograd.grad_mode,
         torch.autograd,
+        torch.autograd.functional,
+        torch._functorch.eager_transforms,
         torch.overrides,
         torch.utils,
         torch._dynamo.eval_frame,

@@ -83,6 +83,7 @@ def export(
         iterations=int(norms.iterations[-1]) if len(norms.iterations) else 0,
         backward_calls=counts["backward"],
         grad_calls=counts["grad"],
+        transformed_calls=counts["transformed"],
         traced_calls=counts["traced"],
         cleared_calls=counts["cleared"],
         skipped_steps=counts["skipped"],

@@ -127,6 +127,7 @@ def _trip(subject: Any, frame: FrameType) -> None:
 def _make_patches() -> list[Patch]:
     return [
         Patch(*internals.ENGINE_ENTRY, _watch_engine),
+        *(Patch(*entry, _watch_derivative) for entry in internals.ZERO_FILLING_ENTRIES),
         Patch(
             torch.autograd.grad_mode, "torch", lambda _: internals.torch_reporting_switches(_on_grad_switch)
         ),
@@ -146,7 +147,7 @@ def _make_patches() -> list[Patch]:
 def _watch_engine(run_backward: Callable[..., Any]) -> Callable[..., Any]:
     def watched(outputs: Any, *args: Any, **kwargs: Any) -> Any:
         # Backward calls nest, as in reentrant checkpointing; only the outermost counts.
-        if internals.in_backward() or internals.is_symbolic():
+        if internals.in_backward() or internals.in_transform() or internals.is_symbolic():
             return run_backward(outputs, *args, **kwargs)
         frame = sys._getframe(1)
         cruise = _recorders[0].cruise if len(_recorders) == 1 else None
@@ -173,6 +174,17 @@ def _watch_engine(run_backward: Callable[..., Any]) -> Callable[..., Any]:
                     "backward_ended", (cruise.as_call(outputs) if cruise else call, result), frame
                 )
         return result
+
+    return watched
+
+
+def _watch_derivative(differentiate: Callable[..., Any]) -> Callable[..., Any]:
+    def watched(outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if not (internals.in_backward() or internals.is_symbolic()):
+            for recorder in _listeners():
+                if recorder.training.schedule.tracing:
+                    recorder.notify("derivative_asked", (outputs, inputs), sys._getframe(1))
+        return differentiate(outputs, inputs, *args, **kwargs)
 
     return watched
 

@@ -62,7 +62,7 @@ def describe_value(node: Node, tensor: Tensor | None, registry: Registry, frame:
 
 class Incidents:
     def __init__(self, registry: Registry, shadow: Shadow, iteration: Callable[[], int]) -> None:
-        self._registry, self._shadow, self._iteration = registry, shadow, iteration
+        self._registry, self._shadow, self.iteration = registry, shadow, iteration
         self._found: dict[tuple[str, Place], tuple[Incident, str]] = {}
         self._suspect: Incident | None = None
         self._missing: tuple[Place, Any, Node, int] | None = None
@@ -77,12 +77,12 @@ class Incidents:
 
     def add(self, kind: Any, place: Place, error: BaseException | None = None, **details: Any) -> None:
         if len(self._found) < _MAX_INCIDENTS or error is not None:
-            incident = Incident(kind, place, self._iteration(), **details)
+            incident = Incident(kind, place, self.iteration(), **details)
             self._found[kind, place] = incident, str(error or "")
 
     def suspect(self, kind: Any, place: Place, value: Value) -> None:
         """Something that is a fault only if the run then ends on that line."""
-        self._suspect = Incident(kind, place, self._iteration(), value=value)
+        self._suspect = Incident(kind, place, self.iteration(), value=value)
 
     def missing_gradient(self, place: Place, tensor: Tensor, node: Node) -> None:
         self._missing = place, Ref(tensor), node, self._shadow.clock
@@ -90,7 +90,7 @@ class Incidents:
     def computed_update(self, node: Node, leaf: Leaf) -> None:
         earlier = self._updates.get(node.place)
         if earlier is None or not earlier[0].used:
-            self._updates[node.place] = node, leaf, self._iteration()
+            self._updates[node.place] = node, leaf, self.iteration()
 
     def op_failed(
         self, error: BaseException, place: Place, tensors: list[Tensor], nodes: list[Node], frame: FrameType
@@ -158,9 +158,9 @@ class Incidents:
         if self._missing and tripped_on_none and self._missing[3] == self._shadow.clock:
             place, ref, node, _ = self._missing
             value = describe_value(node, ref(), self._registry, frame)
-            found.append(Incident("missing-grad", place, self._iteration(), True, value=value))
+            found.append(Incident("missing-grad", place, self.iteration(), True, value=value))
         if any(_UNREDUCED in message for message in messages):
-            found.append(Incident("unreduced", places[-1] if places else NOWHERE, self._iteration(), True))
+            found.append(Incident("unreduced", places[-1] if places else NOWHERE, self.iteration(), True))
         for place, (node, leaf, iteration) in self._updates.items():
             if not node.used and leaf.index is not None:
                 found.append(

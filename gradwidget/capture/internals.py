@@ -17,11 +17,16 @@ from torch.utils._python_dispatch import _disable_current_modes
 _C: Any = torch._C
 
 ENGINE_ENTRY = (torch.autograd, "_engine_run_backward")
+ZERO_FILLING_ENTRIES = tuple(
+    (importlib.import_module(module), "_autograd_grad")
+    for module in ("torch.autograd.functional", "torch._functorch.eager_transforms")
+)
 MODULE_CALL = torch.nn.Module._call_impl.__code__
 MODE_DISPATCH = torch.overrides.handle_torch_function.__code__
 MODE_POPPER = torch.overrides._pop_mode_temporarily.__wrapped__.__code__  # type: ignore[attr-defined]
 
 no_torch_function = _C.DisableTorchFunction
+no_transforms = _C._DisableFuncTorch
 next_sequence_number = _C._autograd._get_sequence_nr
 foreach_norm = torch._foreach_norm
 _set_grad_enabled = _C._set_grad_enabled
@@ -80,8 +85,8 @@ def in_transform() -> bool:
 
 
 def is_symbolic() -> bool:
-    """Whether tensors here are stand-ins: inside torch.func, jit.trace, make_fx or export."""
-    if _transform() is not None or _is_tracing():
+    """Whether tensors here are stand-ins: inside jit.trace, functionalize, make_fx or export."""
+    if _is_tracing() or (in_transform() and _transforms_of(_C._functorch.TransformType.Functionalize)):
         return True
     return bool(_dispatch_modes()) and any(
         _C._get_dispatch_mode(key) is not None for key in _DISPATCH_MODES_THAT_TRACE
@@ -90,6 +95,31 @@ def is_symbolic() -> bool:
 
 def is_transformed(tensor: torch.Tensor) -> bool:
     return bool(_is_wrapped(tensor))
+
+
+def _transforms_of(kind: object) -> list[Any]:
+    return [each for each in _C._functorch.get_interpreter_stack() or () if each.key() == kind]
+
+
+def derivative_level() -> tuple[int | None, bool]:
+    """The level of the innermost reverse-mode transform, and whether gradients were on outside them all."""
+    found = _transforms_of(_C._functorch.TransformType.Grad)
+    if not found:
+        return None, True
+    return found[-1].level(), _C._functorch.CGradInterpreterPtr(found[0]).prevGradMode()
+
+
+def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
+    while _is_wrapped(tensor):
+        tensor = _C._functorch.get_unwrapped(tensor)
+    return tensor
+
+
+def wrapper_at(level: int, tensor: torch.Tensor) -> torch.Tensor | None:
+    """None for a tensor from outside that transform, to which it is a constant."""
+    while (own := _C._functorch.maybe_get_level(tensor)) > level:
+        tensor = _C._functorch.get_unwrapped(tensor)
+    return tensor if own == level else None
 
 
 def version(tensor: torch.Tensor) -> int:
@@ -117,7 +147,8 @@ def local_values(tensor: torch.Tensor) -> torch.Tensor | None:
         if tensor.is_sparse:
             return tensor.coalesce()._values()
         return tensor.to_dense() if tensor.is_mkldnn else tensor.values()
-    unreadable = tensor.is_meta or tensor.is_nested or tensor.is_quantized or _is_batched(tensor)
+    unreadable = tensor.is_meta or tensor.is_nested or tensor.is_quantized
+    unreadable = unreadable or _is_batched(tensor) or _is_wrapped(tensor)
     # FSDP and offloading free a tensor's storage and keep the tensor.
     return None if unreadable or (tensor.numel() and not tensor.untyped_storage().nbytes()) else tensor
 

@@ -14,7 +14,6 @@ from gradwidget.capture.cruise import Cruise
 from gradwidget.capture.export import export
 from gradwidget.capture.relay import settle_interrupted_dispatch
 from gradwidget.capture.schedule import NewLineWatch
-from gradwidget.capture.tracer import Call
 from gradwidget.capture.training import Training
 from gradwidget.options import Host, Options, StopRun
 from gradwidget.recording import Recording
@@ -168,26 +167,27 @@ class Recorder:
             return None
         try:
             name = calls.call_name(func)
-            if name is None or internals.in_backward():
+            if name is None or internals.in_backward() or internals.is_symbolic():
                 return None
-            if internals.is_symbolic():
-                if internals.in_transform():
-                    self.blind_spots.add("transforms")
-                return None
+            # The function that `vjp` returns is called after the transform has ended.
+            is_wrapped = internals.in_transform() or (
+                name == "grad" and any(map(internals.is_transformed, calls.results(args[0])))
+            )
+            tracer = self.training.transforms if is_wrapped else self.training.tracer
             with internals.no_torch_function():
-                call = self.training.tracer.begin(name, args, kwargs, frame)
+                call = tracer.begin(name, args, kwargs, frame)
         except Exception as error:
             self._record_fault(error)
             return None
-        return None if call is None else partial(self._finish_call, call)
+        return None if call is None else partial(self._finish_call, tracer, call)
 
-    def _finish_call(self, call: Call, result: Any, error: BaseException | None) -> None:
+    def _finish_call(self, tracer: Any, call: Any, result: Any, error: BaseException | None) -> None:
         training = self.training
         try:
             with internals.no_torch_function():
                 if error is not None:
-                    return training.tracer.fail(call, error)
-                extends_graph = training.tracer.end(call, result)
+                    return tracer.fail(call, error)
+                extends_graph = tracer.end(call, result)
             if training.shadow.is_full:
                 training.trace_overflowed()
                 self._follow_schedule()

@@ -225,6 +225,9 @@ class Registry:
     def used_weights(self) -> list[Leaf]:
         return [leaf for _, leaf in self._leaves.items() if leaf.is_weight and leaf.used_by is not None]
 
+    def named_leaves(self) -> Iterator[Leaf]:
+        return (leaf for _, leaf in self._leaves.items() if leaf.name)
+
     def named_modules(self) -> Iterator[TrackedModule]:
         return (note for _, note in self._modules.items() if note.name)
 

@@ -110,10 +110,12 @@ class Switches:
         """What has gradients off right now, if the switch was made in plain sight."""
         return self._inference if torch.is_inference_mode_enabled() else self._off
 
+    def overridden(self) -> Switch:
+        """What had gradients off before `enable_grad` turned them on."""
+        return (self._shadowed[-1] if self._shadowed else None) or _UNSEEN
+
     def cause(self, op: str, frame: FrameType) -> Switch | None:
-        """Why gradients are off at `frame`, if they are. A custom Function turns them off unseen, from
-        C++.
-        """
+        """Why gradients are off at `frame`, if they are. A custom Function turns them off unseen."""
         if torch.is_grad_enabled() and not torch.is_inference_mode_enabled():
             return None
         switch = self.active() or self._enclosing_function(frame)

@@ -37,13 +37,14 @@ class Call:
     module: TrackedModule | None
     switch: Switch | None
     sequence_number: int
+    creates_graph: bool = False
 
 
 class Tracer:
     def __init__(
         self, sites: Sites, registry: Registry, shadow: Shadow, switches: Switches, incidents: Incidents
     ) -> None:
-        self._sites, self._registry, self._shadow = sites, registry, shadow
+        self._sites, self._registry, self.shadow = sites, registry, shadow
         self._switches, self._incidents = switches, incidents
         self.round_trips = RoundTrips(sites)
         self.thorough = True
@@ -51,14 +52,14 @@ class Tracer:
         self.ops_seen = 0
 
     def forget(self) -> None:
-        self._shadow.forget()
+        self.shadow.forget()
         self.round_trips.forget()
 
     def node(self, tensor: Tensor, frame: FrameType, place: Place, module: nn.Module | None = None) -> Node:
-        node = self._shadow.current(tensor)
+        node = self.shadow.current(tensor)
         if node is not None:
             return node
-        node = self._shadow.adopt(tensor, place)
+        node = self.shadow.adopt(tensor, place)
         leaf = node.leaf
         if leaf and leaf.created_at is place and module is not None and leaf.used_at is None:
             leaf.created_in_forward = not isinstance(module, nn.modules.lazy.LazyModuleMixin)
@@ -66,28 +67,28 @@ class Tracer:
         if self.round_trips and not node.parents and node.kind != "untraced" and not is_old:
             exits, reentry = self.round_trips.behind_tensor(tensor, frame)
             if exits:
-                node = self._shadow.adopt(tensor, Place(reentry) if reentry else place, tuple(exits))
+                node = self.shadow.adopt(tensor, Place(reentry) if reentry else place, tuple(exits))
                 node.reentry = reentry or place.user
         elif node.parents and node.kind != "untraced" and node.switch is None:
             node.place = self.round_trips.wrapped_at(frame) or node.place
+            if leaf and leaf.created_at is place:
+                leaf.created_at = node.place
         return node
 
-    def begin(
-        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], frame: FrameType
-    ) -> Call | None:
+    def begin(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], frame: FrameType) -> Call:
         tensors, values = calls.operands(name, () if name in (".grad", ".is_leaf") else args, kwargs)
-        if any(map(internals.is_transformed, tensors)):
-            return None
         place, site, module = self._sites.origin(frame)
         note = None if module is None else self._registry.running(module, frame)
-        current = self._shadow.current
+        current = self.shadow.current
         nodes = [current(tensor) or self.node(tensor, frame, place, module) for tensor in tensors]
         if values and self.round_trips:
             nodes += self.round_trips.behind_values(values, site, frame)
         switch = self._switches.cause(name, frame)
         versions = list(map(internals.version, tensors))
         sequence_number = internals.next_sequence_number()
-        return Call(name, args, frame, tensors, nodes, versions, place, site, note, switch, sequence_number)
+        call = Call(name, args, frame, tensors, nodes, versions, place, site, note, switch, sequence_number)
+        call.creates_graph = name == "grad" and bool(kwargs.get("create_graph"))
+        return call
 
     def fail(self, call: Call, error: BaseException) -> None:
         self._incidents.op_failed(error, call.place, call.tensors, call.nodes, call.frame)
@@ -134,7 +135,7 @@ class Tracer:
         return any(node.grad_fn for node in made)
 
     def _add(self, call: Call, parents: tuple[Node, ...], live: bool) -> Node:
-        node = self._shadow.add(call.name.strip(".="), "op", parents, live, call.place)
+        node = self.shadow.add(call.name.strip(".="), "op", parents, live, call.place)
         node.module, node.first_sequence_number = call.module, call.sequence_number
         if live and internals.next_sequence_number() > call.sequence_number + 1:
             node.composite = True
@@ -167,13 +168,15 @@ class Tracer:
     def _output(self, call: Call, output: Tensor, parents: tuple[Node, ...]) -> Node:
         grad_fn = output.grad_fn
         if grad_fn is None and output.requires_grad and (call.switch is None or not call.tensors):
-            node = self._shadow.add_leaf(output, call.place, parents, call.name)
+            node = self.shadow.add_leaf(output, call.place, parents, call.name)
             if node.leaf is not None:
                 node.leaf.created_at = call.place
             return node
-        if call.name == "grad" and grad_fn is None:
+        if call.creates_graph and grad_fn is None:
+            parents = ()  # the derivative really is a constant
+        elif call.name == "grad" and grad_fn is None:
             parents = tuple(parent for parent in parents if parent.kind != "parameter") or parents
-        node = self._shadow.bind(output, self._add(call, parents, grad_fn is not None), grad_fn)
+        node = self.shadow.bind(output, self._add(call, parents, grad_fn is not None), grad_fn)
         self._check(node, output, grad_fn)
         if len(parents) > 1:
             node.sequence_axes = calls.sequence_axes(call.name, call.args)
@@ -198,7 +201,7 @@ class Tracer:
             parents = tuple(parent for parent in parents if parent is not old)
         node = self._add(call, parents, grad_fn is not None)
         if node.live or not (old.live or old.leaf or old.base):
-            self._shadow.bind(tensor, node, grad_fn)
+            self.shadow.bind(tensor, node, grad_fn)
         self._note_use(call, tuple(parent for parent in parents if parent is not old))
         memory = old.memory
         if memory is not None:
@@ -213,17 +216,17 @@ class Tracer:
         if value.source is not None and value.source is not (old.base or old).source:
             write = self._add(call, (value,), False)
             write.shape, write.dtype = value.shape, value.dtype
-            self._shadow.overwrite(tensor, old, write)
+            self.shadow.overwrite(tensor, old, write)
         else:
-            self._shadow.bind(tensor, old)
+            self.shadow.bind(tensor, old)
 
     def _flip(self, call: Call) -> None:
         """`requires_grad` was switched on or off in place."""
         tensor, old = call.tensors[0], call.nodes[0]
         if old.live and old.leaf is None and old.base is None:
-            self._shadow.bind(tensor, self._add(call, (old,), False))
+            self.shadow.bind(tensor, self._add(call, (old,), False))
             return
-        node = self._shadow.adopt(tensor, call.place)
+        node = self.shadow.adopt(tensor, call.place)
         node.name = "requires_grad_"
         if node.leaf is not None and old.leaf is not None:
             setattr(node.leaf, "unfrozen_at" if node.live else "frozen_at", call.place)
@@ -240,10 +243,10 @@ class Tracer:
                 self._incidents.gradient_reads += 1
                 if leaf is not None:
                     leaf.grad_read = True
-            if leaf is not None and self._shadow.known(gradient) is None:
-                node = self._shadow.bind(gradient, self._shadow.add("grad", "input", (), False, call.place))
+            if leaf is not None and self.shadow.known(gradient) is None:
+                node = self.shadow.bind(gradient, self.shadow.add("grad", "input", (), False, call.place))
                 node.grad_of, node.live = leaf, False
-        elif reader == USER and self._shadow.clock:
+        elif reader == USER and self.shadow.clock:
             if tensor.is_leaf:
                 self._incidents.missing_gradient(
                     call.place, tensor, self.node(tensor, call.frame, call.place)
@@ -267,7 +270,7 @@ def _draws_samples(call: Call, parents: tuple[Node, ...]) -> bool:
     """Whether the result's first axis is known to run over samples: collated, or picked at random."""
     if call.name == "stack":
         return call.place.package == "torch" and "collate" in call.place.function
-    if call.name != "__getitem__" or not isinstance(call.args[1], Tensor) or len(parents) != 2:
+    if call.name != "__getitem__" or len(parents) != 2 or not (call.args and isinstance(call.args[1], Tensor)):
         return False
     index = parents[1]
     while len(index.parents) == 1:

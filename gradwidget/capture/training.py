@@ -15,6 +15,7 @@ from torch import Tensor
 from gradwidget.capture import internals, measure
 from gradwidget.capture.backward import BackwardCall, GraphExaminer
 from gradwidget.capture.cruise import Cruise
+from gradwidget.capture.derivatives import DerivativeWatch
 from gradwidget.capture.distributed import process_rank
 from gradwidget.capture.gradients import Delivery, Gradients
 from gradwidget.capture.history import Reading, Timeline
@@ -28,6 +29,7 @@ from gradwidget.capture.steps import Steps
 from gradwidget.capture.switches import Switches
 from gradwidget.capture.tracer import Tracer
 from gradwidget.capture.tracked import TrackedOptimizer
+from gradwidget.capture.transforms import TransformTracer
 from gradwidget.capture.updates import UpdateAudit, compare_values
 from gradwidget.options import Host, Options, StopRun
 
@@ -48,6 +50,9 @@ class Training:
         self.examiner = GraphExaminer(
             sites, registry, shadow, self.tracer, self.switches, incidents, on_fault
         )
+        inner = Tracer(sites, registry, Shadow(registry), self.switches, incidents)
+        self.transforms = TransformTracer(self.tracer, inner, self.switches)
+        self._derivatives = DerivativeWatch(self.tracer, inner, registry, incidents, self.examiner.log)
         self.timeline = Timeline(self._numbers_arrived)
         self._audit = UpdateAudit(registry, lambda: incidents.gradient_reads)
         self.gradients = Gradients(registry, schedule)
@@ -90,6 +95,7 @@ class Training:
 
     def _forget_trace(self) -> None:
         self.tracer.forget()
+        self._derivatives.forget()
         self._audit.reset()
         self.registry.prune()
 
@@ -114,6 +120,17 @@ class Training:
     def on_process_started(self, process: Any, frame: FrameType) -> None:
         if not any("dataloader" in outer.f_code.co_filename for outer in callers(frame)):
             self.blind_spots.add("processes")
+
+    def on_derivative_asked(self, arguments: Any, frame: FrameType) -> None:
+        outputs, inputs = arguments
+        if not (self.in_own_thread and self.wants_mode):
+            return
+        with internals.no_transforms():
+            self.revision += self._derivatives.asked(outputs, inputs, self.sites.place(frame), frame)
+        if any(map(internals.is_transformed, inputs)):
+            self.counts["transformed"] += 1
+            if not self.timeline.open and not self.timeline.closed:
+                self._plan_next()
 
     def on_backward_starts(self, arguments: Any, frame: FrameType) -> BackwardCall | None:
         roots = [root for root in arguments[0] if isinstance(root, Tensor)]

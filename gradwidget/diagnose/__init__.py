@@ -9,6 +9,7 @@ from dataclasses import replace
 from gradwidget.diagnose import (
     batches,
     cuts,
+    derivatives,
     distributed,
     frozen,
     leaves,
@@ -33,6 +34,7 @@ Rule = Callable[[Evidence], Iterator[Blame]]
 _RULES: tuple[Rule, ...] = (
     cuts.loss_without_history,
     cuts.unused_target,
+    derivatives.zero_filled,
     cuts.inference_tensor,
     cuts.refused_conversion,
     cuts.whole_numbers,

@@ -13,10 +13,6 @@ _BLIND_SPOTS = {
         "outside it, but to get the line of a cut inside it, run once with "
         "`torch.compiler.set_stance('force_eager')`."
     ),
-    "transforms": (
-        "Code inside `torch.func` transforms such as `grad` and `vmap` cannot be traced. To check a loss "
-        "function, call it once outside the transform and run `backward()` on the result."
-    ),
     "threads": (
         "Backward ran in another thread, where only norms are recorded. To get lines, put "
         "`with gradwidget.watch() as report:` inside that thread's function."
@@ -65,6 +61,12 @@ def parameter_row(evidence: Evidence, index: int) -> ParameterRow:
 
 
 def summary(recording: Recording, rows: list[ParameterRow]) -> str:
+    took_derivatives = recording.transformed_calls or any(i.kind == "zero-filled" for i in recording.incidents)
+    if took_derivatives and not (recording.iterations or any(g.accumulates for g in recording.passes)):
+        return (
+            "No backward call ran, so derivatives were checked for cuts only. Norms are recorded for "
+            "gradients that are put in `.grad` before an optimizer's step."
+        )
     if not (recording.iterations or recording.passes):
         if not recording.ops_seen:
             return "No PyTorch work was seen, so there was nothing to check."

@@ -298,6 +298,31 @@ def function_transforms():
 
 
 @scenario
+def nested_random_and_compiled_transforms():
+    model, (x, _), func = small_model(), batch(), torch.func
+
+    def noisy(row):
+        return nn.functional.dropout(model(row).clone().mul_(2)).square().sum()
+
+    def smooth(row):
+        return model(row).square().sum()
+
+    with torch.no_grad():
+        without_graph = func.vmap(func.grad(noisy), randomness="different")(x)
+    curvature = func.vmap(func.hessian(smooth))(x)
+    curvature.sum().backward()
+    results = [without_graph, curvature, model[0].weight.grad, func.jvp(model, (x,), (x,))[1]]
+    results.append(func.grad(func.functionalize(smooth))(x))
+    results.append(torch.compile(func.grad(smooth), backend="eager", fullgraph=True)(x))
+    return [(result.tolist(), result.requires_grad) for result in results]
+
+
+@scenario
+def error_in_a_transform():
+    torch.func.vmap(lambda row: row.sum().item())(torch.ones(2, 3))
+
+
+@scenario
 def hooks_and_checkpoints_run_as_often():
     model, calls = small_model(), Counter()
     model[0].register_forward_hook(lambda *_: calls.update(["forward"]))
@@ -367,7 +392,9 @@ def test_a_checked_run_equals_a_plain_one(function, trace, sampled):
     assert (result, rest) == (expected, expected_rest)
 
 
-@pytest.mark.parametrize("function", [error_in_an_op, error_in_a_python_op, error_in_backward])
+@pytest.mark.parametrize(
+    "function", [error_in_an_op, error_in_a_python_op, error_in_backward, error_in_a_transform]
+)
 def test_a_traceback_has_the_same_frames(function):
     def frames(caught):
         return [

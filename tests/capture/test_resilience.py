@@ -14,7 +14,7 @@ from torch import nn
 
 import gradwidget
 from gradwidget import watching
-from gradwidget.capture import cruise, probes, switches, tracer, training
+from gradwidget.capture import cruise, probes, switches, tracer, training, transforms
 from tests.training import batch, small_model, torch_state, train
 
 HOOKS = [
@@ -24,6 +24,8 @@ HOOKS += [
     (tracer.Tracer, "begin"),
     (tracer.Tracer, "end"),
     (tracer.Tracer, "fail"),
+    (transforms.TransformTracer, "begin"),
+    (transforms.TransformTracer, "end"),
     (probes.Probe, "_measure"),
 ]
 HOOKS += [(switches.Switches, "record"), (watching, "diagnose")]
@@ -39,10 +41,11 @@ def touch_every_hook():
         scaler.scale(nn.functional.cross_entropy(model(x), y)).backward()
         scaler.step(optimizer)
         scaler.update()
+    slopes = torch.func.vmap(torch.func.grad(lambda row: model(row).sum()))(x)
     for failing in (lambda: model(torch.zeros(1)), torch.zeros(()).backward):
         with pytest.raises(RuntimeError):
             failing()
-    return [p.tolist() for p in model.parameters()], torch.is_grad_enabled(), torch.rand(1).item()
+    return [t.tolist() for t in (*model.parameters(), slopes)], torch.is_grad_enabled(), torch.rand(1).item()
 
 
 def explode(*args, **kwargs):
