@@ -155,6 +155,9 @@ class Parameter:
     leftover_from: Place | None = None
     """Another loss's backward call, whose gradient was still there at this parameter's update."""
     leftover_updates: int = 0
+    undone_at: Place | None = None
+    """The line that overwrote it after a step, before anything had used the new values."""
+    undone_updates: int = 0
     sharded: bool = False
 
 

@@ -54,7 +54,7 @@ def _fingerprint(namespace):
                 and not tensor.is_meta
                 and not torch.nn.parameter.is_lazy(tensor)
             ):
-                for part in (tensor, tensor.grad if tensor.is_leaf else None):
+                for part in (tensor, tensor.grad if tensor._base is None and tensor.is_leaf else None):
                     digest.update(repr(part is not None and part.detach().to_dense().tolist()).encode())
     return digest.hexdigest()
 

@@ -65,6 +65,6 @@ class DerivativeWatch:
         twins = (
             name
             for name, value in (*known, *self._registry.variables(frame))
-            if is_a(value, Tensor) and memory(value) is memory(tensor) is not None
+            if value is not None and is_a(value, Tensor) and memory(value) is memory(tensor) is not None
         )
         return next(twins, "")

@@ -129,6 +129,15 @@ def version(tensor: torch.Tensor) -> int:
         return 0
 
 
+def is_stale_view(tensor: torch.Tensor) -> bool:
+    """Some views refuse even to tell their history, once their base has been written to."""
+    try:
+        _ = tensor.grad_fn
+    except RuntimeError:
+        return True
+    return False
+
+
 def sequence_number(grad_fn: Any) -> int:
     return int(grad_fn._sequence_nr())
 

@@ -50,7 +50,11 @@ def variables(scopes: Iterable[Mapping[str, Any]]) -> list[tuple[str, Any]]:
             label = type(value).__name__ if name == "self" else name
             found = [(label, value)] if is_a(value, _WANTED) else list(_contents(label, value))
             (own if name == "self" else direct if is_a(value, _WANTED) else inner).extend(found)
-    return [*direct, *inner, *own]
+    return [pair for pair in (*direct, *inner, *own) if _is_readable(pair[1])]
+
+
+def _is_readable(value: object) -> bool:
+    return not (is_a(value, Tensor) and internals.is_stale_view(value))  # type: ignore[arg-type]
 
 
 def _contents(name: str, value: object, depth: int = 2) -> Iterator[tuple[str, Any]]:
@@ -100,7 +104,7 @@ def members(name: str, model: nn.Module) -> list[Member]:
             seen.add(id(member.value))
             found.append(member)
             pending += reversed(list(_registered(member)))
-            strays += _unregistered(member)
+            strays += (stray for stray in _unregistered(member) if _is_readable(stray.value))
     return found
 
 

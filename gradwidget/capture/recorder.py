@@ -186,7 +186,8 @@ class Recorder:
         try:
             with internals.no_torch_function():
                 if error is not None:
-                    return tracer.fail(call, error)
+                    tracer.fail(call, error)
+                    return None
                 extends_graph = tracer.end(call, result)
             if training.shadow.is_full:
                 training.trace_overflowed()

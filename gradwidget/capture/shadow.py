@@ -38,6 +38,8 @@ class Memory:
     foreign_write: Node | None = None
     """The latest write of values that came from some other trainable tensor."""
     writes: deque[Write] | None = None
+    unread_update: Leaf | None = None
+    """The weight that lives here, from an optimizer's step until something uses its new values."""
 
     def record(self, name: str, place: Place, serial: int | None = None) -> None:
         if self.writes is None:
@@ -169,6 +171,8 @@ class Shadow:
 
     def adopt(self, tensor: Tensor, place: Place = NOWHERE, sources: tuple[Node, ...] = ()) -> Node:
         """Make a node for a tensor that no traced op returned in this state."""
+        if internals.is_stale_view(tensor):
+            return self.bind(tensor, self.add("input", "input", (), False, place))
         earlier = self._nodes.get(tensor)
         grad_fn = tensor.grad_fn
         if grad_fn is not None:
@@ -241,6 +245,7 @@ class Shadow:
             node = self._nodes.get(leaf.tensor)
             if node is not None and node.memory is not None:
                 node.memory.record("step", place)
+                node.memory.unread_update = leaf
 
     def age(self) -> None:
         """Drop the ancestry of old values without grad, which would otherwise chain up without end."""

@@ -14,7 +14,7 @@ from gradwidget.capture.registry import Registry
 from gradwidget.capture.schedule import Schedule
 from gradwidget.capture.sites import Sites, callers
 from gradwidget.capture.tracked import TrackedOptimizer
-from gradwidget.capture.updates import UpdateAudit, note_rates
+from gradwidget.capture.updates import UpdateAudit, note_gradients, note_rates
 from gradwidget.recording import Place
 
 
@@ -106,6 +106,8 @@ class Steps:
         note = step.optimizer
         if step.has_closure:  # its gradients did not exist before the step
             self._take_gradients(note)
+        if self._schedule.tracing:
+            note_gradients(note.leaves)
         note.steps += 1
         self.count += 1
         note_rates(note, optimizer.param_groups)

@@ -71,8 +71,9 @@ class Tracer:
                 node.reentry = reentry or place.user
         elif node.parents and node.kind != "untraced" and node.switch is None:
             node.place = self.round_trips.wrapped_at(frame) or node.place
-            if leaf and leaf.created_at is place:
-                leaf.created_at = node.place
+        if leaf and leaf.created_at is place:  # so far that is only where it was first seen
+            maker = node if node.parents or not node.memory else node.memory.maker
+            leaf.created_at = maker.place if maker and maker.kind != "input" else place
         return node
 
     def begin(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], frame: FrameType) -> Call:
@@ -122,6 +123,7 @@ class Tracer:
         made = [self._output(call, output, parents) for output in outputs if id(output) not in given]
         if made:
             self._note_use(call, parents)
+        _note_reads(call, written, made)
         if len(made) > 1:
             for node in made:
                 node.siblings = made
@@ -262,6 +264,18 @@ class Tracer:
             self._incidents.computed_update(node, leaf)
 
 
+def _note_reads(call: Call, written: list[int], made: list[Node]) -> None:
+    """Count the updates that are overwritten before anything has used them."""
+    for position, node in enumerate(call.nodes):
+        memory = node.memory
+        leaf = memory.unread_update if memory else None
+        if memory is None or leaf is None or any(view.memory is memory for view in made):
+            continue
+        memory.unread_update = None
+        if position in written and call.name == "copy_" and node.shape == leaf.shape:
+            leaf.undone_at, leaf.undone_updates = call.place, leaf.undone_updates + 1
+
+
 def _is_exit(name: str, result: object) -> bool:
     return name in ("item", "tolist", "__int__") or calls.is_plain_value(result)
 
@@ -270,7 +284,11 @@ def _draws_samples(call: Call, parents: tuple[Node, ...]) -> bool:
     """Whether the result's first axis is known to run over samples: collated, or picked at random."""
     if call.name == "stack":
         return call.place.package == "torch" and "collate" in call.place.function
-    if call.name != "__getitem__" or len(parents) != 2 or not (call.args and isinstance(call.args[1], Tensor)):
+    if (
+        call.name != "__getitem__"
+        or len(parents) != 2
+        or not (call.args and isinstance(call.args[1], Tensor))
+    ):
         return False
     index = parents[1]
     while len(index.parents) == 1:

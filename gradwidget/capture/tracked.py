@@ -65,6 +65,8 @@ class Leaf:
     stale_updates: int = 0
     leftover_from: Place | None = None
     leftover_updates: int = 0
+    undone_at: Place | None = None
+    undone_updates: int = 0
 
     @property
     def tensor(self) -> Tensor | None:

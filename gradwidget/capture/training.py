@@ -244,6 +244,9 @@ class Training:
         elif self.steps.since_backward:  # the optimizers ran from hooks, during backward
             for entry in self._entries:
                 entry.stepped.update(note.index or 0 for note in self.steps.since_backward)
+            if self.schedule.tracing:
+                stepped = [leaf for note in self.steps.since_backward for leaf in note.leaves]
+                self._audit.consumed(stepped, self.timeline.open)
             self._close_iteration()
             self._plan_next()
         elif not self.steps.count or len(self.timeline.open) > _LONGEST_ACCUMULATION:

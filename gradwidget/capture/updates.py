@@ -72,6 +72,8 @@ class UpdateAudit:
                 self._carried.discard(leaf)
                 self._unconsumed.pop(leaf, None)
                 self._leftover.pop(leaf, None)
+            elif leaf in self._consumed and _was_rewritten(leaf, tensor.grad):
+                self._consumed.discard(leaf)  # kept on purpose, as when it is decayed to give momentum
         if new_iteration:
             self._leftover.update(self._unconsumed)
             self._unconsumed = {}
@@ -79,13 +81,7 @@ class UpdateAudit:
     def backward_ended(self, received: list[Leaf], place: Place) -> None:
         self._carried.update(self._consumed.intersection(received))
         self._unconsumed.update((leaf, place) for leaf in received if leaf in self._ever_consumed)
-        for leaf in self._registry.rows:
-            if (
-                (tensor := leaf.tensor) is not None
-                and tensor.is_leaf
-                and (gradient := tensor.grad) is not None
-            ):
-                leaf.gradient_seen = Ref(gradient), internals.version(gradient)
+        note_gradients(self._registry.rows)
 
     def consumed(self, leaves: list[Leaf], readings: list[Reading]) -> None:
         """An update is using the gradients of `leaves`."""
@@ -136,6 +132,20 @@ class UpdateAudit:
         if wasted and not was_read:
             optimizer.wasted_passes += wasted
             optimizer.cleared_at = cleared_before
+
+
+def note_gradients(leaves: list[Leaf]) -> None:
+    for leaf in leaves:
+        tensor = leaf.tensor
+        if tensor is not None and tensor.is_leaf and (gradient := tensor.grad) is not None:
+            leaf.gradient_seen = Ref(gradient), internals.version(gradient)
+
+
+def _was_rewritten(leaf: Leaf, gradient: Tensor | None) -> bool:
+    if leaf.gradient_seen is None or gradient is None:
+        return False
+    seen, version = leaf.gradient_seen
+    return version != internals.version(gradient) or seen() is not gradient
 
 
 def note_rates(note: TrackedOptimizer, groups: list[dict[str, object]]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from gradwidget.diagnose import frozen, sources
 from gradwidget.diagnose.distributed import fed_only_by_other_ranks, missed_by_reduction
 from gradwidget.diagnose.evidence import Blame, Evidence
-from gradwidget.diagnose.explain_cut import explain, explain_switch
+from gradwidget.diagnose.explain_cut import explain, explain_switch, lasting_copy
 from gradwidget.diagnose.flow import Cut, Flow, mask, members
 from gradwidget.diagnose.wording import TRACE_ALL, listing, note_at, seen_at, subject, verb, where
 from gradwidget.findings import Finding, Note, Severity
@@ -234,7 +234,10 @@ def late_cut(evidence: Evidence) -> Iterator[Blame]:
                 or (is_rare and 1 - evidence.present[:, index].mean() < _RARE_SHARE)
             )
         }
-        cuts = flow.cuts(mask(lost)) if lost else []
+        # A weight that was replaced by a copy of itself has retired; it was not cut off.
+        cuts = [
+            cut for cut in (flow.cuts(mask(lost)) if lost else ()) if not _was_replaced(evidence, flow, cut)
+        ]
         headline = _cut_off(evidence, f"in iteration {graph.first_iteration:,}, ")
         intent = (
             f"{verb(lost, 'It', 'They')} had gradients before. If stopping them here is deliberate, add `# "
@@ -242,6 +245,11 @@ def late_cut(evidence: Evidence) -> Iterator[Blame]:
         )
         yield from blame_cuts(evidence, flow, cuts, headline, "warning", (Note(intent),))
         evidence.explained.update(index for cut in cuts for index in members(cut.parameters))
+
+
+def _was_replaced(evidence: Evidence, flow: Flow, cut: Cut) -> bool:
+    heir = lasting_copy(evidence, flow, cut)
+    return heir is not None and heir.is_weight
 
 
 def refused_conversion(evidence: Evidence) -> Iterator[Blame]:

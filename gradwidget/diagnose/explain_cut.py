@@ -10,7 +10,7 @@ from gradwidget.diagnose.evidence import Evidence
 from gradwidget.diagnose.flow import Cut, Flow, is_whole_numbers
 from gradwidget.diagnose.wording import expression, in_library, is_same_line, note_at, op_text, where
 from gradwidget.findings import Location, Note
-from gradwidget.recording import Op, Switch
+from gradwidget.recording import Op, Parameter, Switch
 
 _STAY_IN_TORCH = (
     "keep the value as a tensor all the way to the loss, using torch's own functions in place of Python, "
@@ -55,10 +55,21 @@ def explain(evidence: Evidence, flow: Flow, cut: Cut) -> Explanation:
     else:
         told = _explain_op(op, route)
     forced = next((step for step in route[1:] if step.kind == "parameter"), None)
-    if forced is not None:
+    if (heir := lasting_copy(evidence, flow, cut)) is not None:
+        text = (
+            f"The gradients go to the copy, `{heir.name}`. If that is what should train, optimise it instead."
+        )
+        told = replace(told, notes=(*told.notes, Note(text)))
+    elif forced is not None:
         text = "Setting `requires_grad` only hides the error and reconnects nothing, so remove it at"
         told = replace(told, notes=(*told.notes, *note_at(text, forced.place)))
     return told
+
+
+def lasting_copy(evidence: Evidence, flow: Flow, cut: Cut) -> Parameter | None:
+    """A leaf that was made once from what was cut off, and has been getting gradients since."""
+    leaves = (evidence.parameters[p] for i in cut.route if (p := flow.ops[i].parameter) is not None)
+    return next((leaf for leaf in leaves if leaf.incarnations == 1 and leaf.received > 1), None)
 
 
 def _is_hand_update(flow: Flow, cut: Cut) -> bool:

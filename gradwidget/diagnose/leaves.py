@@ -42,6 +42,8 @@ def gradient_of_non_leaf(evidence: Evidence) -> Iterator[Blame]:
                 f"to train it, {_MAKE_A_LEAF} To only look at its gradient, call `.retain_grad()` before "
                 "backward."
             )
+            if not value.name and location != where(incident.place):  # say what was read, having no name
+                location, maker, seen = where(incident.place), "", "It is computed at"
         finding = Finding(
             "non-leaf",
             "error" if incident.fatal else "warning",

@@ -56,7 +56,11 @@ def exploding_gradient(evidence: Evidence) -> Iterator[Blame]:
     )
     is_amplified = totals[first] > _LARGE**2 and any(map(_amplifies_with_depth, evidence.completed[:4]))
     is_huge = totals[first] > (_HUGE if overflowed else _ABSURD) or is_amplified
-    if not (has_grown or is_huge):
+    # Scores for pruning can be huge too, but nothing follows them as a step would, so the loss stays tame.
+    only_measures = (
+        not (evidence.recording.optimizers or overflowed) and len(losses) > 1 and losses[-1] < losses[0]
+    )
+    if not (has_grown or (is_huge and not only_measures)):
         return
     start, end = int(norms.iterations[first]), int(norms.iterations[peak])
     message = (

@@ -61,7 +61,9 @@ def parameter_row(evidence: Evidence, index: int) -> ParameterRow:
 
 
 def summary(recording: Recording, rows: list[ParameterRow]) -> str:
-    took_derivatives = recording.transformed_calls or any(i.kind == "zero-filled" for i in recording.incidents)
+    took_derivatives = recording.transformed_calls or any(
+        i.kind == "zero-filled" for i in recording.incidents
+    )
     if took_derivatives and not (recording.iterations or any(g.accumulates for g in recording.passes)):
         return (
             "No backward call ran, so derivatives were checked for cuts only. Norms are recorded for "

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 from gradwidget.diagnose import sources
 from gradwidget.diagnose.evidence import Blame, Evidence
@@ -25,19 +26,61 @@ def _looks_like_weight(parameter: Parameter) -> bool:
     return parameter.is_weight or (is_lasting and len(parameter.shape) <= 1 and not parameter.grad_read)
 
 
-def not_optimized(evidence: Evidence) -> Iterator[Blame]:
-    if not evidence.stepping:
-        return
-    left_out = [
-        index
-        for index, parameter in enumerate(evidence.parameters)
-        if parameter.received
-        and not parameter.changed
-        and _looks_like_weight(parameter)
+def _is_left_out(evidence: Evidence, index: int) -> bool:
+    parameter = evidence.parameters[index]
+    return (
+        bool(parameter.received and not parameter.changed and _looks_like_weight(parameter))
         and index not in evidence.stepped
         and index not in evidence.explained
         and (index not in evidence.differentiated or not (parameter.hidden_in or not parameter.is_weight))
-    ]
+    )
+
+
+def wrong_tensors(evidence: Evidence) -> Iterator[Blame]:
+    """An optimizer holds only frozen tensors, and unfreezing them would not be the repair."""
+    left_out = [index for index in range(len(evidence.parameters)) if _is_left_out(evidence, index)]
+    for optimizer in evidence.stepping if left_out else ():
+        held = [evidence.parameters[index] for index in optimizer.parameters]
+        if not held or any(p.requires_grad or p.received or p.changed for p in held):
+            continue
+        shapes, models = {p.shape for p in held}, {p.model for p in held}
+        if not any(p.is_weight or p.used_at for p in held):
+            meant = [index for index in left_out if evidence.parameters[index].shape in shapes]
+            label = "was given copies, which take no part in the model"
+            fix = (
+                "give it the parameters themselves, from `parameters()` or `named_parameters()`. "
+                "`state_dict()`, `.data` and `.detach()` give copies that get no gradients."
+            )
+        else:
+            meant = [index for index in left_out if evidence.parameters[index].model in models]
+            # A small frozen part beside a large trainable one is more likely frozen by mistake.
+            if _size(held) <= _size(evidence.parameters[index] for index in meant):
+                continue
+            label = "was given only the parameters that are frozen now"
+            fix = "build the optimizer after the model's last change, such as adding adapters or a new head."
+        if meant:
+            evidence.explained.update(meant, optimizer.parameters)
+            location = built_at(evidence, optimizer) or where(optimizer.step_at)
+            notes = note_at(f"`{optimizer.name}` steps at", optimizer.step_at)
+            message, names = _headline(evidence, meant), evidence.names(meant)
+            yield Blame(Finding("not-optimized", "error", message, fix, location, names, label, notes))
+
+
+def _size(parameters: Iterable[Parameter]) -> int:
+    return sum(math.prod(parameter.shape) for parameter in parameters)
+
+
+def _headline(evidence: Evidence, indices: list[int]) -> str:
+    return (
+        f"{subject(evidence, indices)} {verb(indices, 'gets', 'get')} gradients, but no optimizer that steps "
+        f"holds {verb(indices, 'it', 'them')}"
+    )
+
+
+def not_optimized(evidence: Evidence) -> Iterator[Blame]:
+    if not evidence.stepping:
+        return
+    left_out = [index for index in range(len(evidence.parameters)) if _is_left_out(evidence, index)]
     # Held and stepped, yet nowhere in the model: the optimizer was built for weights that are gone.
     replaced = [
         index
@@ -75,10 +118,7 @@ def _describe(evidence: Evidence, reason: str, indices: list[int], replaced: lis
         (o for o in evidence.stepping if not set(o.parameters).isdisjoint(replaced)), evidence.stepping[0]
     )
     built = built_at(evidence, optimizer)
-    message = (
-        f"{subject(evidence, indices)} {verb(names, 'gets', 'get')} gradients, but no optimizer that steps "
-        f"holds {them}"
-    )
+    message = _headline(evidence, indices)
     severity: Severity = "error"
     notes = note_at(f"`{optimizer.name}` steps at", optimizer.step_at)
     if reason == "rebuilt":
@@ -102,7 +142,10 @@ def _describe(evidence: Evidence, reason: str, indices: list[int], replaced: lis
             p.model == first.model and p.received
             for p in map(evidence.parameters.__getitem__, evidence.stepped)
         ):
-            location = sources.assignment(recording.sources, first.model) or location
+            rebuilt = sources.assignment(recording.sources, first.model)
+            location = (
+                rebuilt if rebuilt and not sources.is_after(recording.sources, built, rebuilt) else location
+            )
         if location is None:
             location, label = built, "was given other parameters than the ones in use now"
         stale = Note(
@@ -137,10 +180,7 @@ def _unfrozen_after(evidence: Evidence, built: Location | None, parameter: Param
     history = evidence.recording.sources
     line = sources.unfreezing(history)
     shares_model = any(evidence.parameters[index].model == parameter.model for index in evidence.stepped)
-    if line is None or built is None or not shares_model:
-        return None
-    order = {source.label: position for position, source in enumerate(history)}
-    return line if (order.get(line.file, -1), line.line) > (order.get(built.file, -1), built.line) else None
+    return line if shares_model and sources.is_after(history, line, built) else None
 
 
 def _is_fixed_on_purpose(evidence: Evidence, parameters: list[Parameter]) -> bool:

@@ -50,6 +50,29 @@ def call(sources: Iterable[Source], *names: str) -> Location | None:
     return next(filter(None, found), None)
 
 
+def later_in_loop(sources: Iterable[Source], line: Location | None, name: str) -> Location | None:
+    """The first call of the method `name` that follows `line` in a loop around it."""
+    for source in sources:
+        if line is None or source.label != line.file:
+            continue
+        loops = (node for node in ast.walk(source.tree) if isinstance(node, ast.For | ast.While))
+        outermost = next((n for n in loops if n.lineno <= line.line <= (n.end_lineno or 0)), None)
+        inside = ast.walk(outermost) if outermost else ()
+        found = [n for n in inside if isinstance(n, ast.Call) and _name_of(n.func) == name]
+        first = min((n for n in found if n.lineno >= line.line), key=lambda n: n.lineno, default=None)
+        if first is not None:
+            return source.locate(first)
+    return None
+
+
+def is_after(sources: Iterable[Source], later: Location | None, earlier: Location | None) -> bool:
+    """Whether one line stands below another, or in a later cell."""
+    if later is None or earlier is None:
+        return False
+    order = {source.label: position for position, source in enumerate(sources)}
+    return (order.get(later.file, -1), later.line) > (order.get(earlier.file, -1), earlier.line)
+
+
 def _calls(name: str) -> Test:
     return lambda node: isinstance(node, ast.Call) and _name_of(node.func).endswith(name)
 

@@ -23,13 +23,24 @@ def unused_parameter(evidence: Evidence) -> Iterator[Blame]:
     if not evidence.recording.backward_calls:
         return
     groups: dict[tuple[str, object], list[int]] = {}
+    in_derivative = _behind_derivatives(evidence)
     for index in sorted(idle - evidence.explained):
-        groups.setdefault(_reason(evidence, evidence.parameters[index]), []).append(index)
+        key = ("offset", None) if index in in_derivative else _reason(evidence, evidence.parameters[index])
+        groups.setdefault(key, []).append(index)
     for (reason, _), indices in groups.items():
         evidence.explained.update(indices)
         finding = _describe(evidence, reason, indices)
         is_fatal = not evidence.asked_in_vain.isdisjoint(indices)
         yield Blame(replace(finding, severity="error") if is_fatal else finding, fatal=is_fatal)
+
+
+def _behind_derivatives(evidence: Evidence) -> set[int]:
+    """The parameters of a function whose derivative, as `autograd.grad` returns it, is in the loss."""
+    bits = 0
+    for flow in evidence.completed:
+        for index in flow.connected:
+            bits |= flow.reach[index] if flow.ops[index].name == "grad" else 0
+    return set(members(bits))
 
 
 def _reason(evidence: Evidence, parameter: Parameter) -> tuple[str, object]:
@@ -57,6 +68,10 @@ def _describe(evidence: Evidence, reason: str, indices: list[int]) -> Finding:
         f"{who} {verb(names, 'takes', 'take')} no part in the loss, and got no gradient in "
         f"{count(recording.iterations, 'iteration')}"
     )
+    if reason == "offset":
+        fix = "nothing is needed, unless the loss should also use the function's value."
+        label = "only the derivative of this reaches the loss, and a constant offset drops out of it"
+        return Finding("unused-parameter", "info", message, fix, where(first.used_at), names, label)
     if reason == "bypassed" and (found := _bypassed(evidence, first)):
         module, weight = found
         reader = evidence.module(weight.used_by)

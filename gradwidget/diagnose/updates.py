@@ -11,6 +11,7 @@ from gradwidget.diagnose.evidence import Blame, Evidence
 from gradwidget.diagnose.ownership import built_at
 from gradwidget.diagnose.wording import count, note_at, subject, verb, where
 from gradwidget.findings import Finding, Note, Severity
+from gradwidget.recording import Optimizer, Place
 
 _ENOUGH_STEPS = 3
 _LONGER_THAN_ACCUMULATION = 16
@@ -102,18 +103,26 @@ def never_stepped(evidence: Evidence) -> Iterator[Blame]:
         not optimizer.zeroed or any(p.trained_before for p in parameters)
     )
     is_accumulating = recording.cleared_calls < 2 and calls < _LONGER_THAN_ACCUMULATION
-    if is_measuring or is_accumulating:
+    backward = where(evidence.backward_place_for(held[0]))
+    step = sources.later_in_loop(recording.sources, backward, "step")
+    if is_measuring or (is_accumulating and not (step and recording.ending == "finished")):
         return
     evidence.explained.update(held)
     message = (
         f"backward ran {count(calls, 'time')}, but `{optimizer.name}.step()` never did, so "
         f"{subject(evidence, held)} never changed"
     )
+    label = "no step follows"
     fix = f"call `{optimizer.name}.step()`, with its parentheses, after `backward()`."
-    location = where(evidence.backward_place_for(held[0]))
-    yield Blame(
-        Finding("no-update", "error", message, fix, location, evidence.names(held), "no step follows")
-    )
+    if step is not None and is_accumulating:
+        label = "is never reached, or is skipped every time"
+        fix = (
+            "check the condition in front of it, as in `(i + 1) % n == 0`, and step once more after the "
+            "loop for the batches left over."
+        )
+    location = step if is_accumulating else backward
+    severity: Severity = "warning" if is_accumulating else "error"
+    yield Blame(Finding("no-update", severity, message, fix, location, evidence.names(held), label))
 
 
 def step_without_backward(evidence: Evidence) -> Iterator[Blame]:
@@ -236,15 +245,38 @@ def rounded_away(evidence: Evidence) -> Iterator[Blame]:
         )
 
 
+def undone_update(evidence: Evidence) -> Iterator[Blame]:
+    """Other values are copied over the weights straight after most steps."""
+    by_line: dict[Place | None, list[int]] = {}
+    for index in _fed(evidence, range(len(evidence.parameters))):
+        parameter = evidence.parameters[index]
+        traced_steps = min(parameter.received, evidence.recording.traced_calls)
+        if parameter.undone_updates >= max(_ENOUGH_STEPS, 0.9 * traced_steps - 1):
+            by_line.setdefault(parameter.undone_at, []).append(index)
+    for place, indices in by_line.items():
+        evidence.explained.update(indices)
+        message = f"each update of {subject(evidence, indices)} is overwritten before anything uses it"
+        fix = "load weights once, before the loop. If this copies between two models, check the direction."
+        label, names = "copies other values over what the step wrote", evidence.names(indices)
+        yield Blame(Finding("no-update", "error", message, fix, where(place), names, label))
+
+
+def _stepping_holder(evidence: Evidence, index: int) -> Optimizer | None:
+    holders = (evidence.recording.optimizers[i] for i in evidence.parameters[index].optimizers)
+    return next((optimizer for optimizer in holders if optimizer.steps), None)
+
+
 def stale_gradient(evidence: Evidence) -> Iterator[Blame]:
-    groups: dict[tuple[tuple[int, ...], bool], list[int]] = {}
+    groups: dict[tuple[Place | None, bool], list[int]] = {}
     for index, parameter in enumerate(evidence.parameters):
         if index not in evidence.explained and (parameter.stale_updates or parameter.leftover_updates > 1):
-            holders = tuple(i for i in parameter.optimizers if evidence.recording.optimizers[i].steps)
-            groups.setdefault((holders, parameter.stale_updates > 0), []).append(index)
-    for (holders, piles_up), indices in groups.items():
+            holder = _stepping_holder(evidence, index)
+            groups.setdefault((holder.step_at if holder else None, parameter.stale_updates > 0), []).append(
+                index
+            )
+    for (_, piles_up), indices in groups.items():
         first, who = evidence.parameters[indices[0]], subject(evidence, indices)
-        optimizer = evidence.recording.optimizers[holders[0]] if holders else None
+        optimizer = _stepping_holder(evidence, indices[0])
         backward = evidence.backward_place_for(indices[0])
         location = where(optimizer.step_at if optimizer else backward)
         clear = f"call `{optimizer.name}.zero_grad()`" if optimizer else "set each `.grad` to None"
