@@ -6,17 +6,18 @@ Run it from the repository's root: python -m benchmarks.overhead [SECTION ...]
 from __future__ import annotations
 
 import argparse
+import contextlib
 import gc
 import multiprocessing
-import os
 import resource
 import shutil
 import statistics
-import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -29,6 +30,7 @@ TOOLS = ("plain", "plain again", "gradwidget", "--trace all", "detect_anomaly", 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 _SPAWN = multiprocessing.get_context("spawn")
 _WARM_UP_SECONDS, _WARM_UP_STEPS = 4, 6
+Timer = Callable[[], float]
 
 
 def timed(action: Callable[[], object], times: int = 1) -> float:
@@ -52,7 +54,6 @@ def alone(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def serve(model: str, tool: str, pipe: Connection) -> None:
-    """Hooks are global, so each tool has a process of its own and runs steps when told to."""
     with under(tool, prepare(model)) as step:
         warm = timed(step, _WARM_UP_STEPS)
         while warm < _WARM_UP_SECONDS:
@@ -62,62 +63,64 @@ def serve(model: str, tool: str, pipe: Connection) -> None:
             pipe.send(timed(step, steps))
 
 
+@contextlib.contextmanager
+def worker(model: str, tool: str, steps: int = 1) -> Iterator[Timer]:
+    """Hooks are global, so each tool has a process of its own and runs steps when told to."""
+    ours, theirs = _SPAWN.Pipe()
+    process = _SPAWN.Process(target=serve, args=(model, tool, theirs), daemon=True)
+    process.start()
+    theirs.close()
+    ours.recv()
+
+    def time_steps() -> float:
+        ours.send(steps)
+        return ours.recv() / steps
+
+    yield time_steps
+    ours.send(0)
+    process.join()
+    assert process.exitcode == 0
+
+
+def take_turns(timers: dict[str, Timer], rounds: int) -> dict[str, float]:
+    """Mean seconds for each. The order rotates, so that a drift in the machine's speed hits all alike."""
+    order, seconds = deque(timers), dict.fromkeys(timers, 0.0)
+    for _ in range(rounds):
+        for name in order:
+            seconds[name] += timers[name]() / rounds
+        order.rotate()
+    return seconds
+
+
 def step_times(rounds: int) -> None:
     print(f"\nStep time ÷ plain, over {rounds} interleaved rounds on {DEVICE}")
     print(f"{'':<20}{'plain step':>12}" + "".join(f"{tool:>19}" for tool in TOOLS[1:]))
     for model in MODELS:
         steps = 200 if model == "MLP" else 1
-        workers = {}
-        for tool in TOOLS:
-            ours, theirs = _SPAWN.Pipe()
-            process = _SPAWN.Process(target=serve, args=(model, tool, theirs))
-            process.start()
-            theirs.close()
-            ours.recv()
-            workers[tool] = ours, process
-        seconds = dict.fromkeys(TOOLS, 0.0)
-        for turn in range(rounds):
-            for tool in TOOLS[turn % len(TOOLS) :] + TOOLS[: turn % len(TOOLS)]:
-                workers[tool][0].send(steps)
-                seconds[tool] += workers[tool][0].recv()
-        for pipe, process in workers.values():
-            pipe.send(0)
-            process.join()
-            assert process.exitcode == 0
+        with contextlib.ExitStack() as stack:
+            timers = {tool: stack.enter_context(worker(model, tool, steps)) for tool in TOOLS}
+            seconds = take_turns(timers, rounds)
         ratios = "".join(f"{seconds[tool] / seconds['plain']:>19.3f}" for tool in TOOLS[1:])
-        print(f"{model:<20}{1000 * seconds['plain'] / rounds / steps:>9.2f} ms{ratios}", flush=True)
+        print(f"{model:<20}{1000 * seconds['plain']:>9.2f} ms{ratios}", flush=True)
 
 
-def draw_once(model: str, tool: str) -> float:
-    workload = prepare(model)
-
-    def with_gradwidget() -> None:
-        with gradwidget.watch() as report:
-            workload.step()
-        report.graph_figure()
-
-    def with_torchlens() -> None:
-        import torchlens
-
-        with tempfile.TemporaryDirectory() as folder:
-            trace = torchlens.trace(workload.model, workload.inputs)
-            trace.draw(vis_outpath=os.path.join(folder, "graph"), vis_save_only=True, vis_fileformat="svg")
-
-    draw = with_gradwidget if tool == "gradwidget" else with_torchlens
-    workload.step()
-    draw()  # imports are not the subject
-    return statistics.median(timed(draw) for _ in range(3))
-
-
-def one_picture() -> None:
-    print("\nTracing a training step and drawing it ÷ TorchLens tracing the forward pass and drawing it")
+def one_picture(rounds: int) -> None:
+    print(f"\nTracing a training step and drawing it ÷ TorchLens, over {rounds} interleaved rounds")
     if shutil.which("dot") is None:
         print("skipped: TorchLens needs Graphviz's `dot` on PATH")
         return
+    print(f"{'':<20}{'TorchLens':>12}{'gradwidget':>19}{'plain step':>19}")
     for model in ("ResNet-18", "GPT-2"):
         # TorchLens refuses to run in a child process, and wraps torch for good in this one.
-        ours, theirs = alone(draw_once, model, "gradwidget"), draw_once(model, "TorchLens")
-        print(f"{model:<20}{ours:>8.2f} s ÷ {theirs:.2f} s = {ours / theirs:.2f}", flush=True)
+        with (
+            worker(model, "gradwidget picture") as ours,
+            worker(model, "plain") as plain,
+            under("TorchLens picture", prepare(model)) as draw,
+        ):
+            draw()  # imports are not the subject
+            seconds = take_turns({"ours": ours, "plain": plain, "theirs": partial(timed, draw)}, rounds)
+        ratios = "".join(f"{seconds[name] / seconds['theirs']:>19.3f}" for name in ("ours", "plain"))
+        print(f"{model:<20}{seconds['theirs']:>10.2f} s{ratios}", flush=True)
 
 
 def peak(tool: str) -> int:
@@ -177,13 +180,13 @@ def scaling() -> None:
 def main() -> None:
     sections = {
         "steps": lambda: step_times(flags.rounds),
-        "picture": one_picture,
+        "picture": lambda: one_picture(max(flags.rounds // 3, 1)),
         "memory": memory,
         "scaling": scaling,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(sections)}")
-    parser.add_argument("--rounds", type=int, default=60, help="turns that each tool takes in `steps`")
+    parser.add_argument("--rounds", type=int, default=60, help="turns in `steps`; a third in `picture`")
     flags = parser.parse_args()
     if unknown := set(flags.sections) - set(sections):
         parser.error(f"unknown section {unknown.pop()}")

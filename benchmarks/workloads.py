@@ -104,5 +104,19 @@ def under(tool: str, workload: Workload) -> Iterator[Step]:
                     writer.add_scalar(name, parameter.grad.norm(), step)
 
             yield step_and_log
+    elif tool == "gradwidget picture":
+
+        def trace_and_draw() -> None:
+            with gradwidget.watch() as report:
+                workload.step()
+            report.graph_figure()
+
+        yield trace_and_draw
+    elif tool == "TorchLens picture":
+        import torchlens
+
+        with tempfile.TemporaryDirectory() as folder:
+            output = {"vis_outpath": f"{folder}/graph", "vis_save_only": True, "vis_fileformat": "svg"}
+            yield lambda: torchlens.trace(workload.model, workload.inputs).draw(**output)
     else:
         yield workload.step
