@@ -26,7 +26,7 @@ def call_name(func: Any) -> str | None:
     if name in ("__get__", "__set__"):
         attribute = getattr(func.__self__, "__name__", "")
         if name == "__set__":
-            return f"{attribute}=" if attribute in ("data", "requires_grad") else None
+            return f"{attribute}=" if attribute in ("data", "grad", "requires_grad") else None
         return f".{attribute}" if attribute in _PROPERTIES else None
     return None if name in _INERT or name.startswith("is_") else name
 

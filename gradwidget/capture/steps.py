@@ -62,6 +62,9 @@ class Steps:
             if note not in self.since_backward:
                 self._readied.add(note)
 
+    def cleared_by_hand(self, place: Place) -> None:
+        self._cleared_at = place
+
     @property
     def readied(self) -> int | None:
         """The optimizer that was cleared for the coming backward call, if only one was."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -50,6 +51,7 @@ class Tracer:
         self.thorough = True
         """Whether to check every result for NaN, however large."""
         self.ops_seen = 0
+        self.on_gradient_cleared: Callable[[Place], None] = lambda place: None
 
     def forget(self) -> None:
         self.shadow.forget()
@@ -77,7 +79,7 @@ class Tracer:
         return node
 
     def begin(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], frame: FrameType) -> Call:
-        tensors, values = calls.operands(name, () if name in (".grad", ".is_leaf") else args, kwargs)
+        tensors, values = calls.operands(name, () if name in (".grad", "grad=", ".is_leaf") else args, kwargs)
         place, site, module = self._sites.origin(frame)
         note = None if module is None else self._registry.running(module, frame)
         current = self.shadow.current
@@ -92,6 +94,7 @@ class Tracer:
         return call
 
     def fail(self, call: Call, error: BaseException) -> None:
+        self.ops_seen += 1
         self._incidents.op_failed(error, call.place, call.tensors, call.nodes, call.frame)
 
     def end(self, call: Call, result: Any) -> bool:
@@ -103,6 +106,10 @@ class Tracer:
         if name == ".is_leaf":
             if not result and call.frame.f_code.co_name == "add_param_group":
                 self._incidents.suspect("non-leaf-optimized", call.place, self._value(call))
+            return False
+        if name == "grad=":
+            if call.args[1] is None:
+                self.on_gradient_cleared(call.place)
             return False
         if name == "data=":
             self._replace_data(call)
@@ -199,6 +206,8 @@ class Tracer:
     def _write(self, call: Call, position: int, parents: tuple[Node, ...]) -> None:
         tensor, old = call.tensors[position], call.nodes[position]
         grad_fn = tensor.grad_fn if call.switch is None else None
+        if old.grad_of is not None and call.name == "zero_":
+            self.on_gradient_cleared(call.place)
         if old.live and grad_fn is None:  # it keeps its place in the graph, with other values
             parents = tuple(parent for parent in parents if parent is not old)
         node = self._add(call, parents, grad_fn is not None)

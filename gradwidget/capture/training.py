@@ -57,6 +57,7 @@ class Training:
         self._audit = UpdateAudit(registry, lambda: incidents.gradient_reads)
         self.gradients = Gradients(registry, schedule)
         self.steps = Steps(sites, registry, schedule, self.timeline, self.gradients, self._audit)
+        self.tracer.on_gradient_cleared = self.steps.cleared_by_hand
         self.blind_spots: set[str] = set()
         self.counts: Counter[str] = Counter()
         self.rank: tuple[int, int] | None = None

@@ -19,7 +19,7 @@ from gradwidget.capture.tracer import Call, Tracer
 
 View = Callable[[Tensor], Tensor | None]
 Calls = list[tuple[Tracer, View, Call]]
-_ABOUT_THE_WRAPPER = (".grad", ".is_leaf", "data=")
+_ABOUT_THE_WRAPPER = (".grad", "grad=", ".is_leaf", "data=")
 
 
 class TransformTracer:

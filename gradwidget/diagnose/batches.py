@@ -51,7 +51,7 @@ def _predicts_for_each_position(flow: Flow, start: int, length: int, batch: int)
 def _was_drawn_as_samples(flow: Flow, start: int, length: int, batch: int | None) -> bool:
     drawn = [flow.ops[index] for index in flow.upstream([start]) if flow.ops[index].samples]
     return bool(drawn) and all(
-        op.samples == length and (batch is None or (op.shape or ())[1:2] == (batch,)) for op in drawn
+        op.samples == length and (batch in (None, 1) or (op.shape or ())[1:2] == (batch,)) for op in drawn
     )
 
 
@@ -81,9 +81,9 @@ def _blame(evidence: Evidence, flow: Flow, index: int, length: int, batch: int |
         f"It takes {length} as the sequence length and {batch} as the batch size, but the rest of the code "
         f"has {length} samples."
     )
-    if batch is None:
+    if batch in (None, 1):  # a recurrent layer gives a two-axis input a batch of one
         fix = "give the input a sequence axis: (batch, sequence, features), with `batch_first=True`."
-        took = f"Its input has two axes, so it takes the {length} samples as one sequence."
+        took = f"It takes the {length} samples as the steps of one sequence."
     built = sources.assignment(evidence.recording.sources, module.name) if module else None
     finding = Finding(
         "batch-mixing",

@@ -196,11 +196,24 @@ def starved_by_cut(evidence: Evidence) -> Iterator[Blame]:
     # A pass that their own optimizer followed was meant for them; another may cut them on purpose.
     for flow in sorted(evidence.completed, key=lambda flow: waiting.isdisjoint(evidence.trained_by(flow))):
         cuts = flow.cuts(mask(waiting)) or _dropped_by_function(flow, mask(waiting))
-        yield from blame_cuts(evidence, flow, cuts, _cut_off(evidence))
+        faulty = [cut for cut in cuts if not _is_warm_start(evidence, flow, cut)]
+        yield from blame_cuts(evidence, flow, faulty, _cut_off(evidence))
         for cut in cuts:
             waiting.difference_update(members(cut.parameters))
             evidence.explained.update(members(cut.parameters))
             evidence.explained.update(p for i in cut.route if (p := flow.ops[i].parameter) is not None)
+
+
+def _is_warm_start(evidence: Evidence, flow: Flow, cut: Cut) -> bool:
+    """A weight that nothing else uses gave its values to another, which trains in its place."""
+    if any(
+        flow.ops[parent].kind != "parameter" for parent in flow.ops[cut.op].parents if flow.ops[parent].live
+    ):
+        return False
+    route = [flow.ops[index] for index in cut.route]
+    written = [flow.ops[op.parents[0]] for op in route if op.name == "written to" and op.parents]
+    heirs = (op.parameter for op in (*route, *written) if op.parameter in evidence.stepped)
+    return any(index is not None and evidence.parameters[index].changed for index in heirs)
 
 
 def _dropped_by_function(flow: Flow, wanted: int) -> list[Cut]:

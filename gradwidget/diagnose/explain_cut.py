@@ -118,6 +118,8 @@ def _explain_op(op: Op, route: list[Op]) -> Explanation:
             "compute the loss from the scores or probabilities that come before this step, and keep the hard "
             "decision for metrics. If the forward pass needs it, use `soft + (hard - soft).detach()`."
         )
+        if op.name in ("to", "type", "type_as", "long", "int"):
+            fix = f"if the types must match, make the other tensor a float instead. Otherwise {fix}"
     elif op.name == "grad":
         label, fix = (
             "returns the derivative as a constant",
@@ -222,7 +224,7 @@ def explain_switch(evidence: Evidence, switch: Switch) -> Explanation:
         fix = "use `with torch.no_grad():` instead, which restores them on every way out of the block."
     else:
         fix = (
-            f"move the computation that feeds the loss out of the {name} block. To keep weights fixed, call "
-            "`.requires_grad_(False)` on them instead."
+            f"move the computation that feeds the loss out of the {name} block, or put it under `with "
+            "torch.enable_grad():`. To keep weights fixed, call `.requires_grad_(False)` on them instead."
         )
     return Explanation(code, location, label, fix, notes)

@@ -93,7 +93,9 @@ def exploding_gradient(evidence: Evidence) -> Iterator[Blame]:
         )
     optimizer = next(iter(evidence.stepping), None)
     if optimizer is not None and (rate := optimizer.groups[0].highest_rate):
-        notes += note_at(f"The learning rate of {rate:.3g} is set at", built_at(evidence, optimizer))
+        notes += note_at(
+            f"The learning rate reaches {rate:.3g}, and is first set at", built_at(evidence, optimizer)
+        )
     largest = np.flatnonzero(evidence.values[peak] > totals[peak] / 100).tolist()
     evidence.explained.update(range(len(evidence.parameters)))
     location = where(optimizer.step_at if optimizer else evidence.backward_place)
@@ -196,6 +198,10 @@ def _explain_blowup(blowup: Blowup, *, is_scaled: bool) -> tuple[str, str]:
         return f"the scaled gradient overflows in {name}, so GradScaler skips every step", (
             "call `scaler.update()` after each `scaler.step()`, so that the scale can fall. If it does, "
             "run this step in float32."
+        )
+    if blowup.stage == "forward" and blowup.value == "NaN" and blowup.op.strip("_") in ("mul", "add", "sub"):
+        return f"{name} is the first op to give NaN, as `0 * inf` and `inf - inf` do", (
+            "apply the mask with `masked_fill` or `torch.where`, not with arithmetic on inf."
         )
     if (
         blowup.stage == "forward"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from gradwidget.diagnose import sources
@@ -30,6 +31,12 @@ def overwritten_value(evidence: Evidence) -> Iterator[Blame]:
             fix = f"{fix} {TRACE_ALL}" if not flow.graph.traced else fix
         else:
             location, notes = where(value.made_at), (*in_library(value.made_at), *notes)
+        if (
+            value is not None
+            and value.parameter is not None
+            and evidence.parameters[value.parameter].is_weight
+        ):
+            fix = "change the weight before the forward pass or after `backward()`, not between them."
         if value is not None and value.made_by == "step":
             label = "updates the weights in place, between a forward pass and its backward"
             fix = "run every `backward()` before this step, or compute the later loss again after it."
@@ -164,6 +171,9 @@ def _blame_carried(evidence: Evidence, flow: Flow, incident: Incident) -> Blame:
             "call `.detach()` on the value that you carry into the next iteration, such as a hidden state "
             "or a running loss."
         )
+    elif re.search(r"\[\d+\]$", op.variable):
+        holder = op.variable.rpartition("[")[0]
+        fix = f"empty `{holder}` after each update, or `.detach()` what it keeps for later."
     elif carried[0] in flow.graph.roots:
         fix = "move the forward pass into the loop, so that each `backward()` gets a new loss."
     if op.spent_by is not None and where(op.spent_by) not in (location, where(incident.place)):

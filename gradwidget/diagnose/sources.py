@@ -50,18 +50,21 @@ def call(sources: Iterable[Source], *names: str) -> Location | None:
     return next(filter(None, found), None)
 
 
-def later_in_loop(sources: Iterable[Source], line: Location | None, name: str) -> Location | None:
-    """The first call of the method `name` that follows `line` in a loop around it."""
+def step_in_loop(sources: Iterable[Source], line: Location | None, optimizer: str) -> Location | None:
+    """A call that would step the optimizer, in a loop around `line`."""
     for source in sources:
         if line is None or source.label != line.file:
             continue
         loops = (node for node in ast.walk(source.tree) if isinstance(node, ast.For | ast.While))
         outermost = next((n for n in loops if n.lineno <= line.line <= (n.end_lineno or 0)), None)
-        inside = ast.walk(outermost) if outermost else ()
-        found = [n for n in inside if isinstance(n, ast.Call) and _name_of(n.func) == name]
-        first = min((n for n in found if n.lineno >= line.line), key=lambda n: n.lineno, default=None)
-        if first is not None:
-            return source.locate(first)
+        calls = [n for n in ast.walk(outermost) if isinstance(n, ast.Call)] if outermost else []
+        # Schedulers and environments step too, but only an optimizer is also cleared.
+        cleared = (ast.unparse(n.func).rpartition(".")[0] for n in calls if _name_of(n.func) == "zero_grad")
+        names = {optimizer, *cleared}
+        for node in calls:
+            receiver, _, method = ast.unparse(node.func).rpartition(".")
+            if method == "step" and names & {receiver, *map(ast.unparse, node.args)}:
+                return source.locate(node)
     return None
 
 

@@ -88,6 +88,7 @@ def _describe(evidence: Evidence, reason: str, indices: list[int]) -> Finding:
             "unused-parameter", "warning", message, fix, where(weight.used_at), names, label, (Note(why),)
         )
     notes: tuple[Note, ...]
+    defined = None
     same_look = "A layer that is left out on purpose, such as a spare head, looks the same at run time."
     if reason == "discarded":
         location, label = where(first.used_at), "its result never reaches the loss"
@@ -100,9 +101,9 @@ def _describe(evidence: Evidence, reason: str, indices: list[int]) -> Finding:
             if (owner := evidence.module(evidence.parameters[i].module)) and not owner.ran
         }
         outermost = next(evidence.idle_modules_around(first.name), None)
-        location = sources.assignment(recording.sources, outermost.name if outermost else first.name)
-        label = "is defined here, but never used" if location else "never reaches it"
-        location = location or where(evidence.backward_place)
+        defined = sources.assignment(recording.sources, outermost.name if outermost else first.name)
+        label = "is defined here, but never used" if defined else "never reaches it"
+        location = defined or where(evidence.backward_place)
         never_ran = (Note(f"`forward` of {listing(owners)} never ran."),) if owners else ()
         notes = (*never_ran, Note(same_look))
         fix = f"use it in `forward` (look for a similar name used twice), or {_ON_PURPOSE}."
@@ -112,7 +113,7 @@ def _describe(evidence: Evidence, reason: str, indices: list[int]) -> Finding:
             *notes,
         )
         label = ""
-    is_expected = _may_be_chance(evidence) or _is_library_spare(evidence, first)
+    is_expected = _may_be_chance(evidence) or (defined is None and _is_library_spare(evidence, first))
     return Finding(
         "unused-parameter", "info" if is_expected else "warning", message, fix, location, names, label, notes
     )

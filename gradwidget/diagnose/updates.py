@@ -104,7 +104,7 @@ def never_stepped(evidence: Evidence) -> Iterator[Blame]:
     )
     is_accumulating = recording.cleared_calls < 2 and calls < _LONGER_THAN_ACCUMULATION
     backward = where(evidence.backward_place_for(held[0]))
-    step = sources.later_in_loop(recording.sources, backward, "step")
+    step = sources.step_in_loop(recording.sources, backward, optimizer.name)
     if is_measuring or (is_accumulating and not (step and recording.ending == "finished")):
         return
     evidence.explained.update(held)
@@ -112,17 +112,18 @@ def never_stepped(evidence: Evidence) -> Iterator[Blame]:
         f"backward ran {count(calls, 'time')}, but `{optimizer.name}.step()` never did, so "
         f"{subject(evidence, held)} never changed"
     )
-    label = "no step follows"
     fix = f"call `{optimizer.name}.step()`, with its parentheses, after `backward()`."
-    if step is not None and is_accumulating:
-        label = "is never reached, or is skipped every time"
+    if step is not None:
         fix = (
-            "check the condition in front of it, as in `(i + 1) % n == 0`, and step once more after the "
-            "loop for the batches left over."
+            "check the condition in front of the step, as in `(i + 1) % n == 0`, and step once more after "
+            "the loop for the batches left over."
         )
-    location = step if is_accumulating else backward
+    notes, names = (
+        note_at("The step is never reached, or is skipped every time, at", step),
+        evidence.names(held),
+    )
     severity: Severity = "warning" if is_accumulating else "error"
-    yield Blame(Finding("no-update", severity, message, fix, location, evidence.names(held), label))
+    yield Blame(Finding("no-update", severity, message, fix, backward, names, "no step follows", notes))
 
 
 def step_without_backward(evidence: Evidence) -> Iterator[Blame]:

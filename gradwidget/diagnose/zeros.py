@@ -10,6 +10,7 @@ from gradwidget.diagnose.evidence import Blame, Evidence
 from gradwidget.diagnose.flow import Flow, mask, members
 from gradwidget.diagnose.wording import count, in_library, op_text, seen_at, subject, where
 from gradwidget.findings import Finding, Note, Severity
+from gradwidget.recording import Op
 
 # Layers that start at zero, as in LoRA or adaLN, open one after another over the first few updates.
 _UPDATES_TO_OPEN = 4
@@ -114,7 +115,7 @@ def _blame(
     name, dead = op_text(op.name), mask(indices)
     dry = [parent for parent in op.parents if flow.reach[parent] & dead]
     others = [flow.ops[parent] for parent in op.parents if parent not in dry]
-    zeros = since[indices[0]][1]
+    shape, zeros = flow.ops[dry[0]].shape or (), since[indices[0]][1]
     # Another factor of the same op is learning, so it may yet open the way.
     may_open = any(other.live for other in others)
     idle_steps = max((group.idle_steps for o in evidence.stepping for group in o.groups), default=0)
@@ -141,7 +142,7 @@ def _blame(
             "check the axis and the operands: the result does not depend on its input, as in `x - "
             "x.mean()` over one value."
         )
-    elif len(op.parents) > 1 and (len(dry) > 1 or may_open):
+    elif len(op.parents) > 1 and (len(dry) > 1 or may_open) and (is_offset or _multiplies(op, shape)):
         label = f"in {name}, each factor's gradient is multiplied by another factor, which is zero"
         fix = (
             "start at least one of the factors from random values; of two that are multiplied, only one "
@@ -161,7 +162,7 @@ def _blame(
             )
     else:
         label = f"{name} is flat for every value that it gets here, so it passes on a zero gradient"
-        fix = _flat_fix(f"{op.grad_fn} {op.name}", flow.ops[dry[0]].shape or ())
+        fix = _flat_fix(f"{op.grad_fn} {op.name}", shape)
     iteration = flow.graph.first_iteration
     notes = (*in_library(op.place), *seen_at(flow.graph.place, iteration))
     finding = Finding(
@@ -178,7 +179,20 @@ def _blame(
     return Blame(finding, flow, tuple(ops))
 
 
+def _multiplies(op: Op, shape: tuple[int, ...]) -> bool:
+    """Only the wording depends on this. Most ops with several trainable inputs are products of them."""
+    kind = op.grad_fn or ""
+    return not (kind.startswith("Normal") or "loss" in op.name or ("Norm" in kind and shape[-1:] == (1,)))
+
+
 def _flat_fix(op: str, shape: tuple[int, ...]) -> str:
+    if op.startswith(("Normal", "Bernoulli", "Poisson")):
+        return (
+            "a random draw has no slope: write it as `mean + std * torch.randn_like(mean)`, or use a "
+            "distribution's `rsample()` or `log_prob`."
+        )
+    if "Norm" in op and 1 in shape:
+        return "normalising a single value always gives 0: remove this layer, or move it to a wider one."
     if "oftmax" in op or "cross_entropy" in op:
         return (
             "softmax over a single value is always 1: check `dim`, and with one output use `sigmoid` or "
@@ -186,6 +200,8 @@ def _flat_fix(op: str, shape: tuple[int, ...]) -> str:
             if 1 in shape
             else "scale its inputs down, and check `dim`."
         )
+    if "loss" in op:
+        return "check that the loss compares two different things, and that neither is out of its range."
     if op.startswith(("Round", "Floor", "Ceil", "Sign", "Trunc")):
         return (
             "leave this step out while training, or pass the gradient around it with `x + (step(x) - "
