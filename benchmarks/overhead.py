@@ -14,6 +14,7 @@ import shutil
 import statistics
 import time
 import tracemalloc
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -24,7 +25,7 @@ from typing import Any
 import torch
 
 import gradwidget
-from benchmarks.workloads import MODELS, Workload, chain, under
+from benchmarks.workloads import MODELS, Workload, chain, draw_with_torchlens, under
 
 TOOLS = ("plain", "plain again", "gradwidget", "--trace all", "detect_anomaly", "TensorBoard norms")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -109,18 +110,20 @@ def one_picture(rounds: int) -> None:
     if shutil.which("dot") is None:
         print("skipped: TorchLens needs Graphviz's `dot` on PATH")
         return
-    print(f"{'':<20}{'TorchLens':>12}{'gradwidget':>19}{'plain step':>19}")
+    print(f"{'':<30}{'TorchLens':>12}{'gradwidget':>19}{'plain step':>19}")
+    warnings.filterwarnings("ignore", "TorchLens observed|tracing runs")
     for model in ("ResNet-18", "GPT-2"):
         # TorchLens refuses to run in a child process, and wraps torch for good in this one.
-        with (
-            worker(model, "gradwidget picture") as ours,
-            worker(model, "plain") as plain,
-            under("TorchLens picture", prepare(model)) as draw,
-        ):
-            draw()  # imports are not the subject
-            seconds = take_turns({"ours": ours, "plain": plain, "theirs": partial(timed, draw)}, rounds)
-        ratios = "".join(f"{seconds[name] / seconds['theirs']:>19.3f}" for name in ("ours", "plain"))
-        print(f"{model:<20}{seconds['theirs']:>10.2f} s{ratios}", flush=True)
+        theirs = {
+            traced: partial(timed, partial(draw_with_torchlens, prepare(model), whole_step=whole_step))
+            for traced, whole_step in (("forward pass", False), ("whole step", True))
+        }
+        take_turns(theirs, 1)  # imports are not the subject
+        with worker(model, "gradwidget picture") as ours, worker(model, "plain") as plain:
+            seconds = take_turns({"ours": ours, "plain": plain, **theirs}, rounds)
+        for traced in theirs:
+            ratios = "".join(f"{seconds[name] / seconds[traced]:>19.3f}" for name in ("ours", "plain"))
+            print(f"{f'{model}, {traced}':<30}{seconds[traced]:>10.2f} s{ratios}", flush=True)
 
 
 def peak(tool: str) -> int:

@@ -27,10 +27,12 @@ class Workload:
 
     def step(self) -> None:
         self.optimizer.zero_grad()
-        output = self.model(self.inputs)
-        logits = getattr(output, "logits", output)
-        nn.functional.cross_entropy(logits.flatten(0, -2), self.targets.flatten()).backward()
+        self.loss(self.model(self.inputs)).backward()
         self.optimizer.step()
+
+    def loss(self, output: object) -> torch.Tensor:
+        logits = getattr(output, "logits", output)
+        return nn.functional.cross_entropy(logits.flatten(0, -2), self.targets.flatten())
 
 
 def mlp(device: str = "cpu") -> Workload:
@@ -112,11 +114,22 @@ def under(tool: str, workload: Workload) -> Iterator[Step]:
             report.graph_figure()
 
         yield trace_and_draw
-    elif tool == "TorchLens picture":
-        import torchlens
-
-        with tempfile.TemporaryDirectory() as folder:
-            output = {"vis_outpath": f"{folder}/graph", "vis_save_only": True, "vis_fileformat": "svg"}
-            yield lambda: torchlens.trace(workload.model, workload.inputs).draw(**output)
     else:
         yield workload.step
+
+
+def draw_with_torchlens(workload: Workload, *, whole_step: bool) -> None:
+    """By default TorchLens traces only the forward pass. Either way it draws only that."""
+    import torchlens
+
+    if whole_step:
+        workload.optimizer.zero_grad()
+        options = torchlens.options.CaptureOptions(backward_ready=True)
+        trace = torchlens.trace(workload.model, workload.inputs, capture=options)
+        trace.log_backward(workload.loss(trace[trace.output_layers[0]].out))
+        assert all(parameter.grad is not None for parameter in workload.model.parameters())
+        workload.optimizer.step()
+    else:
+        trace = torchlens.trace(workload.model, workload.inputs)
+    with tempfile.TemporaryDirectory() as folder:
+        trace.draw(vis_outpath=f"{folder}/graph", vis_save_only=True, vis_fileformat="svg")
