@@ -15,6 +15,7 @@ from gradwidget.capture.export import export
 from gradwidget.capture.relay import settle_interrupted_dispatch
 from gradwidget.capture.schedule import NewLineWatch
 from gradwidget.capture.training import Training
+from gradwidget.capture.transforms import has_wrappers
 from gradwidget.options import Host, Options, StopRun
 from gradwidget.recording import Recording
 from gradwidget.result import Ending
@@ -169,11 +170,7 @@ class Recorder:
             name = calls.call_name(func)
             if name is None or internals.in_backward() or internals.is_symbolic():
                 return None
-            # The function that `vjp` returns is called after the transform has ended.
-            is_wrapped = internals.in_transform() or (
-                name == "grad" and any(map(internals.is_transformed, calls.results(args[0])))
-            )
-            tracer = self.training.transforms if is_wrapped else self.training.tracer
+            tracer = self.training.transforms if has_wrappers(name, args) else self.training.tracer
             with internals.no_torch_function():
                 call = tracer.begin(name, args, kwargs, frame)
         except Exception as error:

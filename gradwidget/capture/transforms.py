@@ -14,12 +14,20 @@ from typing import Any
 from torch import Tensor
 
 from gradwidget.capture import internals
+from gradwidget.capture.calls import results
 from gradwidget.capture.switches import Switches
 from gradwidget.capture.tracer import Call, Tracer
 
 View = Callable[[Tensor], Tensor | None]
 Calls = list[tuple[Tracer, View, Call]]
 _ABOUT_THE_WRAPPER = (".grad", "grad=", ".is_leaf", "data=")
+
+
+def has_wrappers(name: str, args: tuple[Any, ...]) -> bool:
+    # The function that `vjp` returns calls `autograd.grad` after the transform has ended.
+    return internals.in_transform() or (
+        name == "grad" and any(map(internals.is_transformed, results(args[0])))
+    )
 
 
 class TransformTracer:

@@ -1,4 +1,4 @@
-"""no-update and stale-gradient: gradients arrive, and are then not used, or used twice."""
+"""no-update: gradients arrive, yet the weights stay put."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from gradwidget.diagnose.evidence import Blame, Evidence
 from gradwidget.diagnose.ownership import built_at
 from gradwidget.diagnose.wording import count, note_at, subject, verb, where
 from gradwidget.findings import Finding, Note, Severity
-from gradwidget.recording import Optimizer, Place
+from gradwidget.recording import Place
 
 _ENOUGH_STEPS = 3
 _LONGER_THAN_ACCUMULATION = 16
@@ -260,44 +260,6 @@ def undone_update(evidence: Evidence) -> Iterator[Blame]:
         fix = "load weights once, before the loop. If this copies between two models, check the direction."
         label, names = "copies other values over what the step wrote", evidence.names(indices)
         yield Blame(Finding("no-update", "error", message, fix, where(place), names, label))
-
-
-def _stepping_holder(evidence: Evidence, index: int) -> Optimizer | None:
-    holders = (evidence.recording.optimizers[i] for i in evidence.parameters[index].optimizers)
-    return next((optimizer for optimizer in holders if optimizer.steps), None)
-
-
-def stale_gradient(evidence: Evidence) -> Iterator[Blame]:
-    groups: dict[tuple[Place | None, bool], list[int]] = {}
-    for index, parameter in enumerate(evidence.parameters):
-        if index not in evidence.explained and (parameter.stale_updates or parameter.leftover_updates > 1):
-            holder = _stepping_holder(evidence, index)
-            groups.setdefault((holder.step_at if holder else None, parameter.stale_updates > 0), []).append(
-                index
-            )
-    for (_, piles_up), indices in groups.items():
-        first, who = evidence.parameters[indices[0]], subject(evidence, indices)
-        optimizer = _stepping_holder(evidence, indices[0])
-        backward = evidence.backward_place_for(indices[0])
-        location = where(optimizer.step_at if optimizer else backward)
-        clear = f"call `{optimizer.name}.zero_grad()`" if optimizer else "set each `.grad` to None"
-        if piles_up:
-            message = f"the gradients of {who} are not cleared between updates, so they pile up"
-            label = (
-                "uses the sum of this gradient and all earlier ones"
-                if optimizer
-                else "adds to the old gradients"
-            )
-            fix = f"{clear} after every update, before the next `backward()`."
-            notes = note_at("Each new gradient is added at", backward) if optimizer else ()
-        else:
-            message = f"{who} {verb(indices, 'is', 'are')} updated with gradients left over from another loss"
-            label, notes = "uses them too", note_at("They come from", first.leftover_from)
-            fix = f"{clear} right before the backward call of its own loss."
-        severity: Severity = "error" if first.stale_updates > 1 else "warning"
-        yield Blame(
-            Finding("stale-gradient", severity, message, fix, location, evidence.names(indices), label, notes)
-        )
 
 
 def restarted_model(evidence: Evidence) -> Iterator[Blame]:
