@@ -13,7 +13,7 @@ optimizer = torch.optim.Adam([log_exposure], lr=3e-2)
 
 def develop(raw):
     linear = raw * log_exposure.exp()
-    return linear.clamp(min=0) ** (1 / 2.2)  # BUG
+    return linear ** (1 / 2.2)  # BUG
     # FIX return linear.clamp(min=1e-6) ** (1 / 2.2)
 
 
