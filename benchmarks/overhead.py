@@ -18,7 +18,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import cache, partial
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -32,6 +32,8 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 _SPAWN = multiprocessing.get_context("spawn")
 _WARM_UP_SECONDS, _WARM_UP_STEPS = 4, 6
 Timer = Callable[[], float]
+Size = tuple[int, int, int]
+"""A chain's layers, the repeats of each, and the iterations to run."""
 
 
 def timed(action: Callable[[], object], times: int = 1) -> float:
@@ -147,22 +149,45 @@ def memory() -> None:
         print(f"{tool:<20}{used / plain:>8.3f}", flush=True)
 
 
-def own_cost(layers: int, repeats: int, iterations: int) -> tuple[float, int]:
-    """Seconds beyond the plain run, and bytes of Python and NumPy memory at the peak."""
+@cache
+def settled_chain(layers: int, repeats: int) -> Workload:
     torch.set_num_threads(1)
     workload = chain(layers, repeats)
-
-    def checked() -> None:
-        with gradwidget.watch(trace="all"):
-            timed(workload.step, iterations)
-
-    checked()
+    checked(workload, 1)
     gc.collect()
-    gc.freeze()
-    pairs = [(timed(checked), timed(workload.step, iterations)) for _ in range(5)]
+    gc.freeze()  # so that a collection costs only what the run has added
+    return workload
+
+
+def checked(workload: Workload, iterations: int) -> None:
+    with gradwidget.watch(trace="all"):
+        timed(workload.step, iterations)
+    gc.collect()  # clearing up after ourselves is our cost too
+
+
+def own_time(layers: int, repeats: int, iterations: int) -> float:
+    workload = settled_chain(layers, repeats)
+    return timed(partial(checked, workload, iterations)) - timed(workload.step, iterations)
+
+
+def own_memory(layers: int, repeats: int, iterations: int) -> int:
+    """Bytes of Python and NumPy memory at the peak."""
+    workload = settled_chain(layers, repeats)
     tracemalloc.start()
-    checked()
-    return statistics.median(ours - plain for ours, plain in pairs), tracemalloc.get_traced_memory()[1]
+    checked(workload, iterations)
+    return tracemalloc.get_traced_memory()[1]
+
+
+def growth(base: Size, large: Size) -> tuple[float, float]:
+    with ProcessPoolExecutor(1, _SPAWN) as small, ProcessPoolExecutor(1, _SPAWN) as big:
+        timers = {
+            # Several runs, since a single short one is at the mercy of the machine's drift.
+            "base": lambda: statistics.mean(small.submit(own_time, *base).result() for _ in range(5)),
+            "large": lambda: big.submit(own_time, *large).result(),
+        }
+        seconds = take_turns(timers, 4)
+        used = big.submit(own_memory, *large).result() / small.submit(own_memory, *base).result()
+    return seconds["large"] / seconds["base"], used
 
 
 def scaling() -> None:
@@ -173,11 +198,8 @@ def scaling() -> None:
         "iterations": [(3, 1, 300), (3, 1, 3000)],
     }
     for grown, (base, large) in sizes.items():
-        (base_time, base_memory), (large_time, large_memory) = alone(own_cost, *base), alone(own_cost, *large)
-        print(
-            f"{grown:<20}time {large_time / base_time:>5.1f}   memory {large_memory / base_memory:>5.1f}",
-            flush=True,
-        )
+        slower, bigger = growth(base, large)
+        print(f"{grown:<20}time {slower:>5.1f}   memory {bigger:>5.1f}", flush=True)
 
 
 def main() -> None:
