@@ -8,7 +8,7 @@ from dataclasses import replace
 from gradwidget.diagnose.evidence import Blame, Evidence
 from gradwidget.diagnose.explain_cut import explain
 from gradwidget.diagnose.flow import Flow, members
-from gradwidget.diagnose.wording import note_at
+from gradwidget.diagnose.wording import is_same_line, note_at
 from gradwidget.findings import Finding
 
 
@@ -36,7 +36,9 @@ def zero_filled(evidence: Evidence) -> Iterator[Blame]:
             told.label,
             (*told.notes, *note_at("The derivative is taken at", incident.place)),
         )
-        yield Blame(finding, flow, (cuts[0].op,))
+        line = flow.ops[cuts[0].op].place.user
+        alike = (cut.op for cut in cuts[1:] if is_same_line(flow.ops[cut.op].place.user, line))
+        yield Blame(finding, flow, (cuts[0].op, *alike))
 
 
 def _with_inputs_as_parameters(flow: Flow) -> Flow:

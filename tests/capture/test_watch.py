@@ -135,3 +135,13 @@ def test_a_model_without_a_variable_is_named_by_its_class():
         small_model()(batch()[0]).sum().backward()
         train(small_model())
     assert {name.partition(".")[0] for name in report.grad_norms} == {"Linear", "model"}
+
+
+def test_every_cut_on_the_line_behind_a_zero_jacobian_is_marked():
+    def position(angle):
+        return torch.tensor([angle.cos().item(), angle.sin().item()])
+
+    with gradwidget.watch() as report:
+        torch.func.jacrev(position)(torch.tensor(0.3))
+    (finding,) = report.findings
+    assert [report.graph.nodes[node]["label"] for node in finding.nodes] == ["item", "item"]
