@@ -41,6 +41,13 @@ class Case:
         return list(zip(parts[::2], parts[1::2], strict=True))
 
 
+def _gradient(tensor):
+    try:
+        return tensor.grad if tensor.is_leaf else None
+    except RuntimeError:  # a view whose base has been written to refuses to say
+        return None
+
+
 def _fingerprint(namespace):
     import torch
 
@@ -54,7 +61,7 @@ def _fingerprint(namespace):
                 and not tensor.is_meta
                 and not torch.nn.parameter.is_lazy(tensor)
             ):
-                for part in (tensor, tensor.grad if tensor._base is None and tensor.is_leaf else None):
+                for part in (tensor, _gradient(tensor)):
                     digest.update(repr(part is not None and part.detach().to_dense().tolist()).encode())
     return digest.hexdigest()
 

@@ -13,7 +13,7 @@ def to_np(t):
 
 class Fusion(nn.Module):
     def __init__(self):
-        super(Fusion, self).__init__()
+        super().__init__()
         self.audio = nn.Linear(12, 6)
         self.text = nn.EmbeddingBag(30, 6)
         self.clf = nn.Linear(12, 3)

@@ -22,6 +22,6 @@ for epoch in range(2):
         opt.zero_grad()
         loss.backward()
         opt.step()
-    print("epoch [{}], loss:{:.4f}".format(epoch + 1, loss.item()))
+    print(f"epoch [{epoch + 1}], loss:{loss.item():.4f}")
 # %% verify
 assert not torch.equal(w0, ae[0].weight)

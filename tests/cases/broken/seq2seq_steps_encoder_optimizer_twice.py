@@ -27,6 +27,6 @@ for it in range(1, 26):
     src = torch.randn(4, 3)
     value = train(src, src.flip(0))
     if it % 5 == 0:
-        print("%d %.4f" % (it, value))
+        print(f"{it} {value:.4f}")
 # %% verify
 assert not torch.equal(d0, decoder[2].weight)
