@@ -46,11 +46,11 @@ class DerivativeWatch:
         slopes = (output for output in outputs if output is not None and output.is_floating_point())
         roots = [tracer.node(output, frame, place) for output in slopes]
         targets = {node: tensor for tensor in inputs if (node := tracer.shadow.known(tensor))}
-        nodes, partial = ancestors([*roots, *targets])
         cut_off = set(ancestors(roots)[0]) - set(ancestors(roots, live_only=True)[0])
         missed = next((node for node in targets if node in cut_off), None)
         if missed is None:
             return False
+        nodes, partial = ancestors([*roots, *targets])
         iteration = self._incidents.iteration()
         outline = Pass((), (), place, iteration, iteration, partial=partial, accumulates=False, failed=True)
         entry = self._log.record(outline, nodes, roots, list(targets), tracer.shadow.clock, "zero-filled")

@@ -205,7 +205,7 @@ def starved_by_cut(evidence: Evidence) -> Iterator[Blame]:
 
 
 def _is_warm_start(evidence: Evidence, flow: Flow, cut: Cut) -> bool:
-    """A weight that nothing else uses gave its values to another, which trains in its place."""
+    """A weight gave its values straight to another, which trains in its place."""
     if any(
         flow.ops[parent].kind != "parameter" for parent in flow.ops[cut.op].parents if flow.ops[parent].live
     ):

@@ -19,7 +19,7 @@ def zero_filled(evidence: Evidence) -> Iterator[Blame]:
         cuts = by_input.cuts(by_input.present & ~by_input.reached)
         if not cuts:
             continue
-        told = explain(evidence, by_input, cuts[0])
+        told = explain(evidence, flow, cuts[0])
         stopped = {index for cut in cuts for index in members(cut.parameters)}
         name = incident.value.name if incident.value else ""
         what = f"`{name}`" if name else "its input"

@@ -66,12 +66,8 @@ def _explain(
 
 
 def _is_adapter_for_inference(evidence: Evidence, names: Collection[str]) -> bool:
-    holders = (module.name for module in evidence.recording.modules if module.adapter_for_inference)
-    return any(
-        any(name.startswith(f"{holder}.") for name in names)
-        and not any(parameter.requires_grad for parameter in evidence.parameters_in(holder))
-        for holder in holders
-    )
+    holders = {m.name for name in names for m in evidence.modules_around(name) if m.adapter_for_inference}
+    return any(not any(p.requires_grad for p in evidence.parameters_in(holder)) for holder in holders)
 
 
 def _stray_flag(evidence: Evidence, indices: Collection[int]) -> tuple[Location | None, str, str] | None:

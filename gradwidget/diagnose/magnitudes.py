@@ -56,7 +56,7 @@ def exploding_gradient(evidence: Evidence) -> Iterator[Blame]:
     )
     is_amplified = totals[first] > _LARGE**2 and any(map(_amplifies_with_depth, evidence.completed[:4]))
     is_huge = totals[first] > (_HUGE if overflowed else _ABSURD) or is_amplified
-    # Scores for pruning can be huge too, but nothing follows them as a step would, so the loss stays tame.
+    # Pruning scores can be huge too. With no optimizer and a falling loss, size alone is no symptom.
     only_measures = (
         not (evidence.recording.optimizers or overflowed) and len(losses) > 1 and losses[-1] < losses[0]
     )

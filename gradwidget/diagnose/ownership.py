@@ -26,19 +26,22 @@ def _looks_like_weight(parameter: Parameter) -> bool:
     return parameter.is_weight or (is_lasting and len(parameter.shape) <= 1 and not parameter.grad_read)
 
 
-def _is_left_out(evidence: Evidence, index: int) -> bool:
-    parameter = evidence.parameters[index]
-    return (
-        bool(parameter.received and not parameter.changed and _looks_like_weight(parameter))
+def _left_out(evidence: Evidence) -> list[int]:
+    return [
+        index
+        for index, parameter in enumerate(evidence.parameters)
+        if parameter.received
+        and not parameter.changed
+        and _looks_like_weight(parameter)
         and index not in evidence.stepped
         and index not in evidence.explained
         and (index not in evidence.differentiated or not (parameter.hidden_in or not parameter.is_weight))
-    )
+    ]
 
 
 def wrong_tensors(evidence: Evidence) -> Iterator[Blame]:
     """An optimizer holds only frozen tensors, and unfreezing them would not be the repair."""
-    left_out = [index for index in range(len(evidence.parameters)) if _is_left_out(evidence, index)]
+    left_out = _left_out(evidence)
     for optimizer in evidence.stepping if left_out else ():
         held = [evidence.parameters[index] for index in optimizer.parameters]
         if not held or any(p.requires_grad or p.received or p.changed for p in held):
@@ -80,7 +83,7 @@ def _headline(evidence: Evidence, indices: list[int]) -> str:
 def not_optimized(evidence: Evidence) -> Iterator[Blame]:
     if not evidence.stepping:
         return
-    left_out = [index for index in range(len(evidence.parameters)) if _is_left_out(evidence, index)]
+    left_out = _left_out(evidence)
     # Held and stepped, yet nowhere in the model: the optimizer was built for weights that are gone.
     replaced = [
         index

@@ -20,7 +20,7 @@ _ON_PURPOSE = "call `.requires_grad_(False)` on it if it is not needed"
 
 def unused_parameter(evidence: Evidence) -> Iterator[Blame]:
     idle = evidence.starved | evidence.asked_in_vain | missed_by_reduction(evidence)
-    if not evidence.recording.backward_calls:
+    if not idle or not evidence.recording.backward_calls:
         return
     groups: dict[tuple[str, object], list[int]] = {}
     in_derivative = _behind_derivatives(evidence)

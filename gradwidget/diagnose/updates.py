@@ -118,10 +118,8 @@ def never_stepped(evidence: Evidence) -> Iterator[Blame]:
             "check the condition in front of the step, as in `(i + 1) % n == 0`, and step once more after "
             "the loop for the batches left over."
         )
-    notes, names = (
-        note_at("The step is never reached, or is skipped every time, at", step),
-        evidence.names(held),
-    )
+    notes = note_at("The step is never reached, or is skipped every time, at", step)
+    names = evidence.names(held)
     severity: Severity = "warning" if is_accumulating else "error"
     yield Blame(Finding("no-update", severity, message, fix, backward, names, "no step follows", notes))
 
