@@ -14,10 +14,11 @@ from gradwidget.capture import blowups, internals, measure, probes
 from gradwidget.capture.history import Reading
 from gradwidget.capture.incidents import Incidents, backward_error_kind, describe_value
 from gradwidget.capture.naming import is_a
+from gradwidget.capture.nodes import Node, ancestors
 from gradwidget.capture.passes import Entry, PassLog
 from gradwidget.capture.probes import Probe, Watched
 from gradwidget.capture.registry import Registry
-from gradwidget.capture.shadow import Node, Shadow, ancestors
+from gradwidget.capture.shadow import Shadow
 from gradwidget.capture.sites import Sites
 from gradwidget.capture.switches import Switches
 from gradwidget.capture.tracer import Tracer
@@ -25,6 +26,7 @@ from gradwidget.capture.tracked import Leaf
 from gradwidget.recording import Blowup, Pass, Place
 
 _MAX_GRAPH_SIZES = 4096
+_MAX_RISKY_PLACES = 100_000
 _MAX_BLOWUPS = 32
 
 
@@ -50,6 +52,8 @@ class BackwardCall:
     nodes: Sequence[Node] = ()
     partial: bool = False
     probe: Probe | None = None
+    describe_node: Callable[[Any], Watched] | None = None
+    """It holds autograd's graph, so it lives only as long as the call."""
     forward_blowup: Blowup | None = None
 
     @classmethod
@@ -133,15 +137,19 @@ class GraphExaminer:
         if not chosen or not (self._was_finite or call.thorough):
             return bool(risky)
         owners = probes.owners(real_nodes, self._shadow) if call.traced else {}
-        call.probe = Probe(self._on_fault)
+        for node in risky:
+            if (op := owners.get(node)) and len(self._risky_places) < _MAX_RISKY_PLACES:
+                self._risky_places[_key(node, real_nodes)] = op.place
+
+        def describe(node: Any) -> Watched:
+            op = owners.get(node)
+            place = op.place if op else self._risky_places.get(_key(node, real_nodes))
+            return Watched(type(node).__name__, place, op)
+
+        call.describe_node = describe
+        call.probe = Probe(describe, self._shadow if call.thorough else None, self._on_fault)
         self.open_probes.append(call.probe)
-        for node in chosen:
-            op, key = owners.get(node), _key(node, real_nodes)
-            if op is not None and node in risky and len(self._risky_places) < 100_000:
-                self._risky_places[key] = op.place
-            place = op.place if op else self._risky_places.get(key)
-            outputs = self._shadow.marks(node) if call.thorough else {}
-            call.probe.watch(node, Watched(type(node).__name__, place, op), outputs)
+        call.probe.watch(chosen)
         return bool(risky)
 
     def unhook(self, call: BackwardCall) -> None:

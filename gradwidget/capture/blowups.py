@@ -10,8 +10,9 @@ from typing import Any, Literal
 from torch import Tensor
 
 from gradwidget.capture import internals, measure, probes
+from gradwidget.capture.nodes import Node, ancestors
 from gradwidget.capture.probes import Watched, op_name
-from gradwidget.capture.shadow import Node, Shadow, ancestors
+from gradwidget.capture.shadow import Shadow
 from gradwidget.capture.sites import Site
 from gradwidget.options import Source
 from gradwidget.recording import NOWHERE, Blowup, Place

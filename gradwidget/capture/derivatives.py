@@ -14,9 +14,9 @@ from torch import Tensor
 from gradwidget.capture import internals
 from gradwidget.capture.incidents import Incidents
 from gradwidget.capture.naming import is_a
+from gradwidget.capture.nodes import ancestors
 from gradwidget.capture.passes import PassLog
 from gradwidget.capture.registry import Registry
-from gradwidget.capture.shadow import ancestors
 from gradwidget.capture.tracer import Tracer
 from gradwidget.recording import Pass, Place, Value
 
@@ -60,11 +60,11 @@ class DerivativeWatch:
 
     def _name(self, tensor: Tensor, frame: FrameType) -> str:
         """These functions work on a copy of the user's tensor, which shares its memory."""
-        memory = self._plain.shadow.memory
+        storage = internals.storage(tensor)
         known = [(leaf.name, leaf.tensor) for leaf in self._registry.named_leaves()]
         twins = (
             name
             for name, value in (*known, *self._registry.variables(frame))
-            if value is not None and is_a(value, Tensor) and memory(value) is memory(tensor) is not None
+            if value is not None and is_a(value, Tensor) and internals.storage(value) is storage is not None
         )
         return next(twins, "")

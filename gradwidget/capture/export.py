@@ -39,6 +39,7 @@ def export(
             registry.enrol(registry.used_weights(), frame)
         registry.enrol_related_optimizers(frame)
         compare_values([leaf for leaf in registry.rows if not leaf.changed])
+        training.forget_trace()  # frees it now, and not whenever the garbage collector gets to it
     names = _unique_names(registry.rows)
     norms = training.timeline.history(names)
     holders: dict[int | None, list[int]] = {}

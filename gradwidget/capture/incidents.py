@@ -13,8 +13,9 @@ from torch import Tensor
 
 from gradwidget.capture import internals, probes
 from gradwidget.capture.identity import Ref
+from gradwidget.capture.nodes import Node, ancestors
 from gradwidget.capture.registry import Registry
-from gradwidget.capture.shadow import Node, Shadow, ancestors
+from gradwidget.capture.shadow import Shadow
 from gradwidget.capture.tracked import Leaf
 from gradwidget.recording import NOWHERE, Incident, Place, Value
 
@@ -102,8 +103,8 @@ class Incidents:
         if kind == "inference-tensor":
             position = next((i for i, tensor in enumerate(tensors) if tensor.is_inference()), 0)
         node, tensor = nodes[position], tensors[position]
-        if kind == "leaf-write" and node.memory and node.memory.maker and node.memory.maker.leaf:
-            node = node.memory.maker
+        if kind == "leaf-write" and (maker := self._shadow.maker(tensor)) and maker.leaf:
+            node = maker
         if kind == "whole-numbers":  # the op that made them out of a value with history is the cause
             cuts = (
                 n for n in reversed(ancestors([node])[0]) if not n.live and any(p.live for p in n.parents)

@@ -28,6 +28,7 @@ MODE_POPPER = torch.overrides._pop_mode_temporarily.__wrapped__.__code__  # type
 no_torch_function = _C.DisableTorchFunction
 no_transforms = _C._DisableFuncTorch
 next_sequence_number = _C._autograd._get_sequence_nr
+running_node = _C._current_autograd_node
 foreach_norm = torch._foreach_norm
 _set_grad_enabled = _C._set_grad_enabled
 _is_grad_enabled = _C.is_grad_enabled
@@ -74,6 +75,16 @@ def _view(module: ModuleType, **changes: object) -> ModuleType:
 def shape(tensor: torch.Tensor) -> torch.Size | None:
     # Not `.shape`, which raises for a lazy parameter.
     return None if tensor.is_nested else torch.Tensor.size(tensor)
+
+
+def storage(tensor: torch.Tensor) -> torch.UntypedStorage | None:
+    """The same object for every tensor that shares memory; None where there is none to tell."""
+    if tensor.layout is not torch.strided or not is_plain(tensor):
+        return None
+    try:
+        return tensor.untyped_storage()
+    except (RuntimeError, NotImplementedError):
+        return None
 
 
 def in_backward() -> bool:
@@ -274,6 +285,12 @@ def remove_optimizer_hooks(hooks: tuple[object, ...]) -> None:
     for registered in (module._global_optimizer_pre_hooks, module._global_optimizer_post_hooks):
         for key in [key for key, hook in registered.items() if hook in hooks]:
             del registered[key]
+
+
+def hook_node(grad_fn: Any, hook: object) -> tuple[int, dict[int, object]]:
+    """The hook's key and the dict that holds it, which is three objects fewer to keep than a handle."""
+    handle = grad_fn.register_hook(hook)
+    return handle.id, handle.hooks_dict_ref()
 
 
 def constant_exponent(grad_fn: Any) -> float | None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from gradwidget.capture import measure
-from gradwidget.capture.shadow import MAX_OPS, Node
+from gradwidget.capture.nodes import MAX_OPS, Node
 from gradwidget.capture.tracked import TrackedModule, dtype_name
 from gradwidget.recording import Op, Pass
 
@@ -88,7 +88,7 @@ class PassLog:
             live=node.live,
             place=node.place,
             module=self.module_index(node.module),
-            shape=None if node.shape is None else tuple(node.shape),
+            shape=node.shape,
             dtype="" if node.dtype is None else dtype_name(node.dtype),
             grad_fn=node.grad_fn,
             composite=node.composite,

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 import re
+import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from torch import Tensor
 
 from gradwidget.capture import internals, measure
-from gradwidget.capture.shadow import Node, Shadow
+from gradwidget.capture.nodes import Node
+from gradwidget.capture.shadow import Shadow
 from gradwidget.recording import Place
 
 # Nodes that turn finite values into finite values, short of overflow. They are the bulk of any model,
@@ -95,38 +97,44 @@ def all_finite(values: Iterable[measure.Number]) -> bool:
 
 
 class Probe:
-    """Hooks on autograd's nodes for the length of one backward call."""
+    """One hook on many of autograd's nodes, for the length of one backward call."""
 
-    def __init__(self, on_fault: Callable[[Exception], None]) -> None:
-        self._on_fault = on_fault
-        self._handles: list[Any] = []
+    def __init__(
+        self, describe: Callable[[Any], Watched], shadow: Shadow | None, on_fault: Callable[[Exception], None]
+    ) -> None:
+        """The caller keeps `describe` alive. With a `shadow`, its nodes get their gradients' norms."""
+        self._describe = weakref.ref(describe)
+        self._shadow, self._on_fault = shadow, on_fault
+        self._hooked: dict[int, dict[int, object]] = {}
         self.ran: list[Watched] = []
 
-    def watch(self, node: Any, watched: Watched, outputs: dict[int, Node]) -> None:
-        """`outputs` are the ops whose gradient norms are wanted."""
-        self._handles.append(node.register_hook(partial(self._hook, watched, outputs)))
+    def watch(self, nodes: Iterable[Any]) -> None:
+        hook = self._hook
+        self._hooked.update(internals.hook_node(node, hook) for node in nodes)
 
     def remove(self) -> None:
-        for handle in self._handles:
-            handle.remove()
-        self._handles.clear()
+        for key, hooks in self._hooked.items():
+            hooks.pop(key, None)
+        self._hooked.clear()
 
-    def _hook(self, watched: Watched, outputs: dict[int, Node], outgoing: Any, incoming: Any) -> None:
+    def _hook(self, outgoing: Any, incoming: Any) -> None:
         try:
-            if self._handles:
-                internals.unobserved(self._measure, watched, outputs, outgoing, incoming)
+            node, describe = internals.running_node(), self._describe()
+            if node is not None and describe is not None:
+                internals.unobserved(self._measure, node, describe, outgoing, incoming)
         except Exception as error:
             self._on_fault(error)
 
-    def _measure(self, watched: Watched, outputs: dict[int, Node], outgoing: Any, incoming: Any) -> None:
-        for position, op in outputs.items():
+    def _measure(self, node: Any, describe: Callable[[Any], Watched], outgoing: Any, incoming: Any) -> None:
+        for position, op in self._shadow.marks(node).items() if self._shadow else ():
             gradient = incoming[position] if position < len(incoming) else None
             op.grad_norm = 0.0 if gradient is None else measure.norm(gradient)
             if isinstance(op.grad_norm, float) and op.grad_norm in (0, math.inf) and gradient is not None:
                 op.grad_norm = measure.careful_norm(gradient)
-        watched.outgoing = _totals(outgoing)
-        if not all(isinstance(value, float) and math.isfinite(value) for value in watched.outgoing):
-            watched.incoming = _totals(incoming)
+        totals = _totals(outgoing)
+        if not all(isinstance(value, float) and math.isfinite(value) for value in totals):
+            watched = describe(node)
+            watched.outgoing, watched.incoming = totals, _totals(incoming)
             self.ran.append(watched)
 
 

@@ -16,7 +16,7 @@ from torch import Tensor
 from gradwidget.capture.defuse import Program, called_name
 from gradwidget.capture.internals import MODULE_CALL
 from gradwidget.capture.naming import is_a
-from gradwidget.capture.shadow import Node
+from gradwidget.capture.nodes import Node
 from gradwidget.capture.sites import USER, Site, Sites, callers, read_locals
 from gradwidget.findings import Location
 from gradwidget.recording import Place

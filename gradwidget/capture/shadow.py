@@ -4,137 +4,91 @@ from __future__ import annotations
 
 import itertools
 import math
+import weakref
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from gradwidget.capture import internals, naming
 from gradwidget.capture.identity import IdentityMap
-from gradwidget.capture.measure import Number
+from gradwidget.capture.nodes import MAX_OPS, SEVERAL, Memory, Node, Write, next_serial
 from gradwidget.capture.registry import Registry
-from gradwidget.capture.tracked import Leaf, TrackedModule
-from gradwidget.findings import Location
-from gradwidget.recording import NOWHERE, OpKind, Place, Switch
+from gradwidget.capture.tracked import Leaf
+from gradwidget.recording import NOWHERE, OpKind, Place
 
-MAX_OPS = 100_000
-SEVERAL = object()
-_serials = itertools.count()
 _graph_ids = itertools.count()
-
-
-class Write(NamedTuple):
-    serial: int
-    name: str
-    place: Place
-
-
-class Memory:
-    """What has happened to one storage, which several tensors may share."""
-
-    maker: Node | None = None
-    foreign_write: Node | None = None
-    """The latest write of values that came from some other trainable tensor."""
-    writes: deque[Write] | None = None
-    unread_update: Leaf | None = None
-    """The weight that lives here, from an optimizer's step until something uses its new values."""
-
-    def record(self, name: str, place: Place, serial: int | None = None) -> None:
-        if self.writes is None:
-            self.writes = deque(maxlen=32)
-        self.writes.append(Write(next(_serials) if serial is None else serial, name, place))
-
-
-class Node:
-    """The mutable counterpart of `recording.Op`. Rare fields are class defaults, to keep it cheap."""
-
-    module: TrackedModule | None = None
-    shape: Any = None
-    dtype: Any = None
-    flag = False
-    """The tensor's `requires_grad`, which a view made under `no_grad` has without being live."""
-    grad_fn: str | None = None
-    first_sequence_number = 0
-    composite = False
-    siblings: Sequence[Node] = ()
-    """All the results of an op that has several."""
-    leaf: Leaf | None = None
-    base: Node | None = None
-    """For a leaf whose values were overwritten: the leaf's own node."""
-    switch: Switch | None = None
-    memory: Memory | None = None
-    total: Number | None = None
-    grad_norm: Number | None = None
-    grad_of: Leaf | None = None
-    sequence_axes: tuple[int, int | None] | None = None
-    samples: int | None = None
-    spent_by: Place | None = None
-    reentry: Location | None = None
-    variable = ""
-    used = False
-
-    def __init__(
-        self, name: str, kind: OpKind, parents: tuple[Node, ...], live: bool, place: Place, born: int
-    ) -> None:
-        self.name, self.kind, self.parents, self.live = name, kind, parents, live
-        self.place, self.born, self.serial = place, born, next(_serials)
-        source: object = None
-        for parent in parents:
-            if parent.source is not None and parent.source is not source:
-                source = parent.source if source is None else SEVERAL
-        self.source: object = source
-        """The trainable leaf that its values came from: None, that leaf, or SEVERAL."""
 
 
 class Shadow:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._nodes: IdentityMap[Node] = IdentityMap()
+        self._makers: IdentityMap[Node] = IdentityMap()
         self._memories: IdentityMap[Memory] = IdentityMap()
-        self._key = f"gradwidget-{next(_graph_ids)}"
-        self._generations: deque[list[Node]] = deque([[]])
-        self._young = self._generations[-1]
+        self._first_key = f"gradwidget-{next(_graph_ids)}"
+        self._later_key = f"{self._first_key}-later"
+        self._generations: deque[list[weakref.ref[Node]]] = deque([[]])
+        """The nodes that have ancestry to drop when they get old."""
+        self._young_count = 0
         self.clock = 0
         """Backward calls so far."""
 
     @property
     def is_full(self) -> bool:
-        return len(self._young) > MAX_OPS
+        return self._young_count > MAX_OPS
 
     def add(self, name: str, kind: OpKind, parents: tuple[Node, ...], live: bool, place: Place) -> Node:
-        node = Node(name, kind, parents, live, place, self.clock)
-        self._young.append(node)
+        source, all_live = None, live and kind != "parameter"
+        for parent in parents:
+            all_live = all_live and parent.live
+            if parent.source is not None and parent.source is not source:
+                source = parent.source if source is None else SEVERAL
+        node = Node(name, kind, parents, live, place, self.clock, source)
+        self._young_count += 1
+        if parents and not all_live:
+            self._generations[-1].append(weakref.ref(node))
         return node
 
     def bind(self, tensor: Tensor, node: Node, grad_fn: Any = None) -> Node:
         node.flag, node.dtype = tensor.requires_grad, tensor.dtype
-        node.shape = internals.shape(tensor)
-        node.memory = memory = self.memory(tensor)
-        if memory is not None and memory.maker is None:
-            memory.maker = node
+        node.shape, node.memory = _shared_shape(internals.shape(tensor)), None
+        if (storage := internals.storage(tensor)) is not None:
+            if self._makers.get(storage) is None:
+                self._makers.set(storage, node)
+            else:
+                node.memory = self._memory(storage)
         if grad_fn is not None:
             node.grad_fn = type(grad_fn).__name__
             # Kept on autograd's node, since holding that node would keep its activations alive.
-            grad_fn.metadata.setdefault(self._key, {})[tensor.output_nr] = node
+            if position := tensor.output_nr:
+                grad_fn.metadata.setdefault(self._later_key, {})[position] = node
+            else:  # the usual sole output is spared a dict of its own
+                grad_fn.metadata[self._first_key] = node
         self._nodes.set(tensor, node)
         return node
 
     def marks(self, grad_fn: Any) -> dict[int, Node]:
-        marks: dict[int, Node] = grad_fn.metadata.get(self._key, {})
-        return marks
+        """The nodes for the outputs of one of autograd's nodes, by position."""
+        metadata = grad_fn.metadata
+        first = {0: metadata[self._first_key]} if self._first_key in metadata else {}
+        return {**first, **metadata.get(self._later_key, {})}
+
+    def maker(self, tensor: Tensor) -> Node | None:
+        """The first node that was seen in this tensor's storage."""
+        return self._makers.get(internals.storage(tensor))
 
     def memory(self, tensor: Tensor) -> Memory | None:
-        if tensor.layout is not torch.strided or not internals.is_plain(tensor):
-            return None
-        try:
-            storage = tensor.untyped_storage()
-        except (RuntimeError, NotImplementedError):
-            return None
+        return self._memory(internals.storage(tensor))
+
+    def _memory(self, storage: object) -> Memory | None:
         memory = self._memories.get(storage)
-        if memory is None:
-            self._memories.set(storage, memory := Memory())
+        if memory is None and (maker := self._makers.get(storage)):
+            self._memories.set(storage, memory := Memory(maker.source))
+            maker.memory = maker.memory or memory
         return memory
 
     def known(self, tensor: Tensor) -> Node | None:
@@ -177,8 +131,7 @@ class Shadow:
         grad_fn = tensor.grad_fn
         if grad_fn is not None:
             return self._adopt_computed(tensor, grad_fn, earlier)
-        memory = self.memory(tensor)
-        twin = earlier or (memory.maker if memory else None)
+        twin = earlier or self.maker(tensor)
         if twin is not None and not sources and not (earlier and (earlier.leaf or earlier.base)):
             sources = (twin,)
         if tensor.requires_grad or naming.is_a(tensor, nn.Parameter) or self._registry.find_leaf(tensor):
@@ -241,31 +194,38 @@ class Shadow:
 
     def record_step(self, leaves: list[Leaf], place: Place) -> None:
         """An optimizer's writes are not traced, but may be what overwrites a saved value."""
+        write = Write(next_serial(), "step", place)
         for leaf in leaves:
-            node = self._nodes.get(leaf.tensor)
-            if node is not None and node.memory is not None:
-                node.memory.record("step", place)
-                node.memory.unread_update = leaf
+            tensor = leaf.tensor
+            if tensor is not None and (node := self.known(tensor)):
+                memory = node.memory or self.memory(tensor)
+                if memory is not None:
+                    memory.record(write)
+                    memory.unread_update = leaf
 
     def age(self) -> None:
         """Drop the ancestry of old values without grad, which would otherwise chain up without end."""
         self._generations.append([])
-        self._young = self._generations[-1]
+        self._young_count = 0
         if len(self._generations) > 3:
-            for node in self._generations.popleft():
+            for node in filter(None, (ref() for ref in self._generations.popleft())):
                 if node.kind == "parameter" or not node.live:
                     node.parents = ()
                 elif node.spent_by is not None:
                     node.parents = tuple(parent for parent in node.parents if parent.live)
-        self._nodes.prune()
-        self._memories.prune()
+        for notes in (self._nodes, self._makers, self._memories):
+            notes.prune()
 
     def forget(self) -> None:
         """Untraced ops may change any tensor, so nothing known so far can be trusted afterwards."""
-        self._nodes.clear()
-        self._memories.clear()
-        self._generations = deque([[]])
-        self._young = self._generations[-1]
+        for notes in (self._nodes, self._makers, self._memories):
+            notes.clear()
+        self._generations, self._young_count = deque([[]]), 0
+
+
+@lru_cache(maxsize=1024)
+def _shared_shape(size: torch.Size | None) -> tuple[int, ...] | None:
+    return None if size is None else tuple(size)
 
 
 def _has_given_values(node: Node) -> bool:
@@ -277,17 +237,3 @@ def _has_given_values(node: Node) -> bool:
 
 def _is_in_function(node: Node) -> bool:
     return node.switch is not None and node.switch.kind in ("function", "checkpoint")
-
-
-def ancestors(roots: Iterable[Node], *, live_only: bool = False) -> tuple[list[Node], bool]:
-    """The nodes nearest to `roots`, parents first, and whether the cap left any out."""
-    found = list(dict.fromkeys(roots))
-    seen = set(found)
-    for node in found:
-        if len(found) > MAX_OPS:
-            break
-        for parent in () if live_only and node.kind == "parameter" else node.parents:
-            if parent not in seen and (parent.live or not live_only):
-                seen.add(parent)
-                found.append(parent)
-    return sorted(found, key=lambda node: node.serial), len(found) > MAX_OPS

@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from gradwidget.capture import calls, internals, measure
 from gradwidget.capture.incidents import Incidents, describe_value
+from gradwidget.capture.nodes import Node, Write
 from gradwidget.capture.probes import is_risky
 from gradwidget.capture.registry import Registry, describe
 from gradwidget.capture.roundtrip import RoundTrips
-from gradwidget.capture.shadow import Node, Shadow
+from gradwidget.capture.shadow import Shadow
 from gradwidget.capture.sites import PLUMBING, USER, Site, Sites
 from gradwidget.capture.switches import Switches
 from gradwidget.capture.tracked import TrackedModule
@@ -74,8 +75,8 @@ class Tracer:
         elif node.parents and node.kind != "untraced" and node.switch is None:
             node.place = self.round_trips.wrapped_at(frame) or node.place
         if leaf and leaf.created_at is place:  # so far that is only where it was first seen
-            maker = node if node.parents or not node.memory else node.memory.maker
-            leaf.created_at = maker.place if maker and maker.kind != "input" else place
+            maker = node if node.parents else self.shadow.maker(tensor) or node
+            leaf.created_at = maker.place if maker.kind != "input" else place
         return node
 
     def begin(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], frame: FrameType) -> Call:
@@ -197,7 +198,7 @@ class Tracer:
 
     def _check(self, node: Node, output: Tensor, grad_fn: Any) -> None:
         """Keep enough to tell afterwards where a NaN began."""
-        is_view = node.memory is not None and node.memory.maker is not node and not node.memory.writes
+        is_view = node.memory is not None and not node.memory.writes
         if is_view or node.switch is not None or node.shape is None:
             return
         if self.thorough or output.numel() <= _ALWAYS_CHECKED_SIZE or (grad_fn and is_risky(grad_fn)):
@@ -214,11 +215,10 @@ class Tracer:
         if node.live or not (old.live or old.leaf or old.base):
             self.shadow.bind(tensor, node, grad_fn)
         self._note_use(call, tuple(parent for parent in parents if parent is not old))
-        memory = old.memory
+        memory = old.memory or self.shadow.memory(tensor)
         if memory is not None:
-            memory.record(node.name, call.place, node.serial)
-            owner = memory.maker.source if memory.maker else None
-            if node.live or any(p.source is not None and p.source is not owner for p in parents):
+            memory.record(Write(node.serial, node.name, call.place))
+            if node.live or any(p.source is not None and p.source is not memory.owner for p in parents):
                 memory.foreign_write = node
         self._check(node, tensor, grad_fn)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from torch import Tensor
@@ -11,7 +13,7 @@ from gradwidget.capture.identity import Ref
 from gradwidget.recording import Place
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class TrackedModule:
     ref: Ref
     type: str
@@ -24,7 +26,7 @@ class TrackedModule:
     caller: TrackedModule | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Leaf:
     """The mutable counterpart of `recording.Parameter`, which explains the fields that they share."""
 
@@ -38,7 +40,7 @@ class Leaf:
     """The latest search for names that found it under this one."""
     fallback_name: str = ""
     model: str = ""
-    siblings: list[Leaf] = field(default_factory=list)
+    siblings: Sequence[Leaf] = ()
     """Every leaf of the same model."""
     module: TrackedModule | None = None
     shape: tuple[int, ...] = ()
@@ -109,5 +111,6 @@ class TrackedOptimizer:
         return [leaf for group in self.groups for leaf in group.leaves]
 
 
+@cache
 def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")

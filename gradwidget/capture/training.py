@@ -82,7 +82,7 @@ class Training:
         """So many ops without a backward call are most likely evaluation; wait for training to resume."""
         if self.schedule.rest():
             self.blind_spots.add("overflow")
-            self._forget_trace()
+            self.forget_trace()
         else:
             self.shadow.age()
 
@@ -92,9 +92,9 @@ class Training:
         if self.limit_reached:  # the trace is what spots the next forward pass, where the run is stopped
             self.schedule.something_changed()
         if was_tracing and not self.schedule.tracing:
-            self._forget_trace()
+            self.forget_trace()
 
-    def _forget_trace(self) -> None:
+    def forget_trace(self) -> None:
         self.tracer.forget()
         self._derivatives.forget()
         self._audit.reset()

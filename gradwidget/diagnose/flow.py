@@ -99,16 +99,14 @@ class Flow:
     @cached_property
     def layers(self) -> list[int]:
         """The ops with weights along the path that has most of them, from the input to the loss."""
-        best: list[tuple[int, int | None]] = []
+        depth: list[int] = []
+        deepest: list[int | None] = []
         for index, op in enumerate(self.ops):
-            deepest = max(
-                op.parents if op.passes_gradient else (), key=lambda parent: best[parent][0], default=None
-            )
-            best.append(
-                (bool(self.weights_of(index)) + (0 if deepest is None else best[deepest][0]), deepest)
-            )
+            parent = max(op.parents if op.passes_gradient else (), key=depth.__getitem__, default=None)
+            deepest.append(parent)
+            depth.append(bool(self.weights_of(index)) + (0 if parent is None else depth[parent]))
         path = list(self.graph.roots[:1])
-        while path and (previous := best[path[-1]][1]) is not None:
+        while path and (previous := deepest[path[-1]]) is not None:
             path.append(previous)
         return [index for index in reversed(path) if self.weights_of(index)]
 

@@ -39,7 +39,7 @@ def _reason(op: Op) -> str:
 def build_graph(evidence: Evidence, blames: list[Blame], listed: list[int]) -> tuple[Graph, list[Finding]]:
     """The graph, and the findings with their nodes filled in. `listed` are the parameters with a row."""
     nodes: list[GraphNode] = []
-    edges: dict[tuple[int, int], GraphEdge] = {}
+    edges: list[GraphEdge] = []
     parameter_nodes: dict[int, int] = {}
     ids_of: dict[Flow, list[int]] = {}
     has_row = set(listed)
@@ -63,12 +63,10 @@ def build_graph(evidence: Evidence, blames: list[Blame], listed: list[int]) -> t
                 )
                 parameter_nodes.setdefault(op.parameter, node.id)
             nodes.append(replace(node, kind="loss") if index in flow.graph.roots else node)
-            for parent in op.parents:
-                is_cut = flow.is_cut(parent, index)
-                edge = GraphEdge(
-                    ids[parent], node.id, is_cut, is_cut and index in faulty, _reason(op) if is_cut else ""
-                )
-                edges[edge.source, edge.target] = edge
+            # Two parents can be the same parameter, and so the same node.
+            for source, is_cut in {ids[parent]: flow.is_cut(parent, index) for parent in op.parents}.items():
+                reason = _reason(op) if is_cut else ""
+                edges.append(GraphEdge(source, node.id, is_cut, is_cut and index in faulty, reason))
     named = {name for blame in blames for name in blame.finding.parameters}
     for index in listed if flows else ():
         if index not in parameter_nodes and evidence.parameters[index].name in named:
@@ -81,7 +79,7 @@ def build_graph(evidence: Evidence, blames: list[Blame], listed: list[int]) -> t
     ]
     types = {module.name: module.type for module in evidence.recording.modules}
     partial = any(flow.graph.partial or not flow.graph.traced for flow in flows)
-    return Graph(tuple(nodes), tuple(edges.values()), types, partial), findings
+    return Graph(tuple(nodes), tuple(edges), types, partial), findings
 
 
 def _op_node(evidence: Evidence, op: Op, node_id: int) -> GraphNode:

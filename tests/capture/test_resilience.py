@@ -14,7 +14,8 @@ from torch import nn
 
 import gradwidget
 from gradwidget import watching
-from gradwidget.capture import cruise, probes, switches, tracer, training, transforms
+from gradwidget.capture import cruise, gradients, probes, switches, tracer, training, transforms
+from gradwidget.capture.nodes import Node
 from tests.training import batch, small_model, torch_state, train
 
 HOOKS = [
@@ -195,3 +196,62 @@ def test_repeated_runs_leave_no_objects():
                 train(model, 2)
         counts.append(live_objects())
     assert counts[1] == counts[0]
+
+
+def long_chain(layer, length):
+    x = torch.ones(2, 4)
+    for _ in range(length):
+        x = layer(x).tanh()
+    return x.sum()
+
+
+def test_a_traced_op_leaves_few_objects_for_the_garbage_collector():
+    """Their number, more than anything else, decides how the cost of a large graph grows."""
+    layer = nn.Linear(4, 4)
+
+    def objects_during_backward(length):
+        counts = []
+        with gradwidget.watch():
+            loss = long_chain(layer, length)
+            gc.collect()
+            loss.register_hook(lambda _: counts.append(len(gc.get_objects())))
+            loss.backward()
+        return counts[0]
+
+    objects_during_backward(1)
+    more_ops = 2 * 500
+    assert objects_during_backward(600) - objects_during_backward(100) < 11 * more_ops
+
+
+def test_old_graphs_are_freed_without_the_garbage_collector():
+    def nodes():
+        return sum(type(item) is Node for item in gc.get_objects())
+
+    layer = nn.Linear(4, 4)
+    gc.collect()
+    gc.disable()
+    try:
+        before = nodes()
+        with gradwidget.watch(trace="all"):
+            for _ in range(5):
+                long_chain(layer, 100).backward()
+            assert 200 <= nodes() - before < 400
+        assert nodes() - before < 10
+    finally:
+        gc.enable()
+
+
+def test_an_interrupt_between_hooking_a_graph_and_backward_does_not_keep_it(monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(gradients.Gradients, "note_existing", interrupt)
+    model = small_model()
+    with gradwidget.watch():
+        hidden = model[:2](batch()[0])
+        storage = weakref.ref(hidden.untyped_storage())
+        with contextlib.suppress(KeyboardInterrupt):
+            model[2](hidden).sum().backward()
+        del hidden
+        gc.collect()
+        assert storage() is None
