@@ -18,7 +18,8 @@ from gradwidget.capture.roundtrip import RoundTrips
 from gradwidget.capture.shadow import Shadow
 from gradwidget.capture.sites import PLUMBING, USER, Site, Sites
 from gradwidget.capture.switches import Switches
-from gradwidget.capture.tracked import TrackedModule
+from gradwidget.capture.tracked import Leaf, TrackedModule
+from gradwidget.capture.updates import note_update_by_hand
 from gradwidget.recording import Place, Switch, Value
 
 _ALWAYS_CHECKED_SIZE = 16_384
@@ -212,6 +213,7 @@ class Tracer:
         if old.live and grad_fn is None:  # it keeps its place in the graph, with other values
             parents = tuple(parent for parent in parents if parent is not old)
         node = self._add(call, parents, grad_fn is not None)
+        _note_gradient_use(old, node)
         if node.live or not (old.live or old.leaf or old.base):
             self.shadow.bind(tensor, node, grad_fn)
         self._note_use(call, tuple(parent for parent in parents if parent is not old))
@@ -224,6 +226,7 @@ class Tracer:
 
     def _replace_data(self, call: Call) -> None:
         tensor, old, value = call.tensors[0], call.nodes[0], call.nodes[-1]
+        _note_gradient_use(old, value)
         if value.source is not None and value.source is not (old.base or old).source:
             write = self._add(call, (value,), False)
             write.shape, write.dtype = value.shape, value.dtype
@@ -271,6 +274,13 @@ class Tracer:
         is_weight = (parent.grad_of is None and parent.source is leaf for parent in node.parents)
         if leaf is not None and node.name.strip("_") in ("sub", "add") and any(is_weight):
             self._incidents.computed_update(node, leaf)
+
+
+def _note_gradient_use(target: Node, value: Node) -> None:
+    """Writing to a weight a value that came from gradients is a hand-written update."""
+    weight = (target.base or target).leaf or target.source
+    if value.grad_of is not None and target.grad_of is None and isinstance(weight, Leaf):
+        note_update_by_hand(weight)
 
 
 def _note_reads(call: Call, written: list[int], made: list[Node]) -> None:

@@ -52,6 +52,8 @@ class Leaf:
     changed: bool | None = None
     checksum: int | None = None
     gradient_seen: tuple[Ref, int] | None = None
+    gradient_used: tuple[Ref, int] | None = None
+    """Its gradient and that tensor's version, as of the latest hand-written update."""
     used_at: Place | None = None
     used_by: TrackedModule | None = None
     created_at: Place | None = None

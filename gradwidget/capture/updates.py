@@ -136,16 +136,27 @@ class UpdateAudit:
 
 def note_gradients(leaves: list[Leaf]) -> None:
     for leaf in leaves:
-        tensor = leaf.tensor
-        if tensor is not None and tensor.is_leaf and (gradient := tensor.grad) is not None:
-            leaf.gradient_seen = Ref(gradient), internals.version(gradient)
+        leaf.gradient_seen = _gradient_stamp(leaf) or leaf.gradient_seen
+
+
+def note_update_by_hand(leaf: Leaf) -> None:
+    """What was done to the gradient up to now, such as clipping, was for this update and not the next."""
+    leaf.gradient_used = _gradient_stamp(leaf)
+
+
+def _gradient_stamp(leaf: Leaf) -> tuple[Ref, int] | None:
+    tensor = leaf.tensor
+    if tensor is None or not tensor.is_leaf or (gradient := tensor.grad) is None:
+        return None
+    return Ref(gradient), internals.version(gradient)
 
 
 def _was_rewritten(leaf: Leaf, gradient: Tensor | None) -> bool:
+    """Whether the gradient has changed since backward made it, and since an update used it."""
     if leaf.gradient_seen is None or gradient is None:
         return False
-    seen, version = leaf.gradient_seen
-    return version != internals.version(gradient) or seen() is not gradient
+    now, stamps = internals.version(gradient), filter(None, (leaf.gradient_seen, leaf.gradient_used))
+    return not any(ref() is gradient and version == now for ref, version in stamps)
 
 
 def note_rates(note: TrackedOptimizer, groups: list[dict[str, object]]) -> None:
