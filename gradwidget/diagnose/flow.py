@@ -147,6 +147,8 @@ class Flow:
     def cause(self, index: int) -> object:
         """Cuts with the same cause are one mistake."""
         op = self.ops[index]
+        if op.switch is None and op.kind == "python" and (user := op.place.user):
+            return user.file, user.line, op.place.library  # numbers taken out side by side share a repair
         return op.switch or op.place
 
 

@@ -145,3 +145,13 @@ def test_every_cut_on_the_line_behind_a_zero_jacobian_is_marked():
         torch.func.jacrev(position)(torch.tensor(0.3))
     (finding,) = report.findings
     assert [report.graph.nodes[node]["label"] for node in finding.nodes] == ["item", "item"]
+
+
+def test_numbers_taken_out_on_one_line_are_one_finding_with_every_cut_marked():
+    first, second = nn.Linear(3, 1), nn.Linear(3, 1)
+    with gradwidget.watch() as report, pytest.raises(RuntimeError, match="does not require grad"):
+        a, b = first(torch.ones(3)), second(torch.ones(3))
+        torch.tensor([a.item(), (2 * a).item(), b.item()]).sum().backward()
+    (finding,) = report.findings
+    assert len(finding.parameters) == 4
+    assert [edge["faulty"] for edge in report.to_dict()["graph"]["edges"] if edge["detached"]] == [True] * 3
