@@ -95,9 +95,13 @@ def in_transform() -> bool:
     return _transform() is not None
 
 
+def is_functionalized() -> bool:
+    return in_transform() and bool(_transforms_of(_C._functorch.TransformType.Functionalize))
+
+
 def is_symbolic() -> bool:
     """Whether tensors here are stand-ins: inside jit.trace, functionalize, make_fx or export."""
-    if _is_tracing() or (in_transform() and _transforms_of(_C._functorch.TransformType.Functionalize)):
+    if _is_tracing() or is_functionalized():
         return True
     return bool(_dispatch_modes()) and any(
         _C._get_dispatch_mode(key) is not None for key in _DISPATCH_MODES_THAT_TRACE

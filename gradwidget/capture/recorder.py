@@ -168,7 +168,11 @@ class Recorder:
             return None
         try:
             name = calls.call_name(func)
-            if name is None or internals.in_backward() or internals.is_symbolic():
+            if name is None or internals.in_backward():
+                return None
+            if internals.is_symbolic():
+                if internals.is_functionalized():
+                    self.blind_spots.add("functionalized")
                 return None
             tracer = self.training.transforms if has_wrappers(name, args) else self.training.tracer
             with internals.no_torch_function():

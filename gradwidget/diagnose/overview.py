@@ -13,6 +13,10 @@ _BLIND_SPOTS = {
         "outside it, but to get the line of a cut inside it, run once with "
         "`torch.compiler.set_stance('force_eager')`."
     ),
+    "functionalized": (
+        "Code under `torch.func.functionalize` ran unobserved. To get the line of a cut inside it, run once "
+        "without that wrapper."
+    ),
     "threads": (
         "Backward ran in another thread, where only norms are recorded. To get lines, put "
         "`with gradwidget.watch() as report:` inside that thread's function."

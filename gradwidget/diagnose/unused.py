@@ -89,6 +89,7 @@ def _describe(evidence: Evidence, reason: str, indices: list[int]) -> Finding:
         )
     notes: tuple[Note, ...]
     defined = None
+    is_partly_blind = bool(recording.blind_spots & {"compiled", "functionalized", "threads"})
     same_look = "A layer that is left out on purpose, such as a spare head, looks the same at run time."
     if reason == "discarded":
         location, label = where(first.used_at), "its result never reaches the loss"
@@ -104,10 +105,12 @@ def _describe(evidence: Evidence, reason: str, indices: list[int]) -> Finding:
         defined = sources.assignment(recording.sources, outermost.name if outermost else first.name)
         label = "is defined here, but never used" if defined else "never reaches it"
         location = defined or where(evidence.backward_place)
-        never_ran = (Note(f"`forward` of {listing(owners)} never ran."),) if owners else ()
+        never_ran = (
+            (Note(f"`forward` of {listing(owners)} never ran."),) if owners and not is_partly_blind else ()
+        )
         notes = (*never_ran, Note(same_look))
         fix = f"use it in `forward` (look for a similar name used twice), or {_ON_PURPOSE}."
-    if recording.blind_spots & {"compiled", "threads"}:
+    if is_partly_blind:
         notes = (
             Note("Part of the forward pass could not be traced, so a cut there may be the cause."),
             *notes,

@@ -155,3 +155,17 @@ def test_numbers_taken_out_on_one_line_are_one_finding_with_every_cut_marked():
     (finding,) = report.findings
     assert len(finding.parameters) == 4
     assert [edge["faulty"] for edge in report.to_dict()["graph"]["edges"] if edge["detached"]] == [True] * 3
+
+
+def test_functionalized_code_is_said_to_be_unobserved():
+    model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    forward = torch.func.functionalize(lambda x: model[1](model[0](x).detach()).sum())
+    with gradwidget.watch() as report:
+        for _ in range(3):
+            optimizer.zero_grad()
+            forward(torch.ones(3)).backward()
+            optimizer.step()
+    assert "`torch.func.functionalize` ran unobserved" in str(report)
+    assert "a cut there may be the cause" in str(report)
+    assert "never ran" not in str(report)
