@@ -36,12 +36,16 @@ Size = tuple[int, int, int]
 """A chain's layers, the repeats of each, and the iterations to run."""
 
 
+def wait_for_device() -> None:
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()
+
+
 def timed(action: Callable[[], object], times: int = 1) -> float:
     start = time.perf_counter()
     for _ in range(times):
         action()
-    if DEVICE == "cuda":
-        torch.cuda.synchronize()
+    wait_for_device()
     return time.perf_counter() - start
 
 
@@ -128,6 +132,48 @@ def one_picture(rounds: int) -> None:
             print(f"{f'{model}, {traced}':<30}{seconds[traced]:>10.2f} s{ratios}", flush=True)
 
 
+def time_phases(workload: Workload, *, traced: bool) -> dict[str, float]:
+    seconds, last = {}, time.perf_counter()
+
+    def lap(phase: str) -> None:
+        nonlocal last
+        wait_for_device()
+        before, last = last, time.perf_counter()
+        seconds[phase] = last - before
+
+    with gradwidget.watch() if traced else contextlib.nullcontext() as report:
+        lap("start")
+        workload.optimizer.zero_grad()
+        loss = workload.loss(workload.model(workload.inputs))
+        lap("forward")
+        loss.backward()
+        lap("backward")
+        workload.optimizer.step()
+        lap("step")
+    lap("report")
+    if traced:
+        report.graph_figure()
+    lap("figure")
+    return seconds
+
+
+def phase_medians(model: str, rounds: int) -> list[dict[str, float]]:
+    workload = prepare(model)
+    pairs = [[time_phases(workload, traced=traced) for traced in (False, True)] for _ in range(rounds + 1)]
+    return [
+        {phase: statistics.median(run[phase] for run in runs) for phase in runs[0]}
+        for runs in zip(*pairs[1:], strict=True)  # the first pair pays for imports
+    ]
+
+
+def profile(rounds: int) -> None:
+    print(f"\nOne step of ResNet-18 and its picture, by phase: medians of {rounds} interleaved rounds, in ms")
+    print(f"{'':<20}{'plain':>12}{'we add':>12}")
+    plain, traced = alone(phase_medians, "ResNet-18", rounds)
+    for phase, seconds in plain.items():
+        print(f"{phase:<20}{1000 * seconds:>12.0f}{1000 * (traced[phase] - seconds):>12.0f}", flush=True)
+
+
 def peak(tool: str) -> int:
     import torch._dynamo  # any optimizer imports it, so it is no cost of ours
 
@@ -206,12 +252,13 @@ def main() -> None:
     sections = {
         "steps": lambda: step_times(flags.rounds),
         "picture": lambda: one_picture(max(flags.rounds // 3, 1)),
+        "profile": lambda: profile(flags.rounds),
         "memory": memory,
         "scaling": scaling,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(sections)}")
-    parser.add_argument("--rounds", type=int, default=60, help="turns in `steps`; a third in `picture`")
+    parser.add_argument("--rounds", type=int, default=60, help="turns to take; a third in `picture`")
     flags = parser.parse_args()
     if unknown := set(flags.sections) - set(sections):
         parser.error(f"unknown section {unknown.pop()}")
