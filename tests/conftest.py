@@ -1,9 +1,10 @@
-"""A headless Chromium for the tests that need a real browser."""
+"""Fixtures that several test folders share."""
 
 from __future__ import annotations
 
 import os
 import shutil
+import signal
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
@@ -41,3 +42,11 @@ def page(browser: Browser) -> Iterator[Page]:
     context.route(is_remote, lambda route: route.abort())
     yield context.new_page()
     context.close()
+
+
+@pytest.fixture
+def interruptible() -> Iterator[None]:
+    """A background job inherits an ignored SIGINT, and would pass that on to its children."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)

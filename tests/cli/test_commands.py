@@ -68,6 +68,7 @@ def test_an_exception_prints_as_under_python_and_the_report_is_saved(tmp_path):
 
 
 @posix_only
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize(
     ("number", "wait", "status"),
     [
@@ -82,10 +83,7 @@ def test_a_signal_saves_the_report(tmp_path, number, wait, status):
     write(tmp_path, f"step(cut=True)\n{announce}\n{wait}")
     words = [sys.executable, "-m", "gradwidget", "run", "--save", "run.json", "train.py"]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "env": ENVIRONMENT}
-    # A background job inherits an ignored SIGINT.
-    with subprocess.Popen(
-        words, cwd=tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options
-    ) as process:
+    with subprocess.Popen(words, cwd=tmp_path, **options) as process:
         try:
             process.stdout.readline()
             process.send_signal(number)

@@ -81,14 +81,6 @@ def run_interrupted(run, cell, at):
     return False, lines
 
 
-@pytest.fixture
-def interruptible():
-    """A background job inherits an ignored SIGINT."""
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, inherited)
-
-
 @pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("ending", ["", "x.sum()", "1 / 0", "step()"])
 def test_an_interrupt_on_any_line_of_the_magic_leaves_nothing_behind(shell, monkeypatch, ending):
