@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -57,8 +58,10 @@ class Kernel:
         self.manager = manager
         self.client = manager.blocking_client()
 
-    def send(self, code: str, *, watched: bool = True, cell_id: str | None = "a-cell") -> str:
-        content = {"code": code, "silent": False, "allow_stdin": watched, "stop_on_error": True}
+    def send(
+        self, code: str, *, watched: bool = True, cell_id: str | None = "a-cell", stop_on_error: bool = False
+    ) -> str:
+        content = {"code": code, "silent": False, "allow_stdin": watched, "stop_on_error": stop_on_error}
         metadata = {"cellId": cell_id} if cell_id else {}
         message = self.client.session.msg("execute_request", content, metadata=metadata)
         self.client.shell_channel.send(message)
@@ -83,6 +86,19 @@ class Kernel:
 
     def run(self, code: str, **options) -> Reply:
         return self.collect(self.send(code, **options))
+
+    def run_all(self, *cells: str, **options) -> list[Reply]:
+        """Queues the cells together, so that an error aborts those behind it."""
+        self.send("input()")  # holds the kernel until every cell is queued
+        requests = [self.send(cell, stop_on_error=True, **options) for cell in cells]
+        self.client.get_stdin_msg(timeout=PATIENCE)
+        self.client.input("")
+        replies = [self.collect(request) for request in requests]
+        # The kernel goes on aborting for a moment after its last reply, and does not say when it stops.
+        deadline = time.monotonic() + PATIENCE
+        while self.run("").status == "aborted":
+            assert time.monotonic() < deadline, "the kernel never stopped aborting"
+        return replies
 
 
 @contextmanager

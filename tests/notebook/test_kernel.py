@@ -45,9 +45,8 @@ def test_text_is_only_printed(kernel):
 
 
 def test_an_error_gives_one_traceback_and_stops_run_all(kernel):
-    failing, queued = kernel.send("%%gradcheck --out report\n" + CUT, cell_id="cut"), kernel.send("1")
-    reply = kernel.collect(failing)
-    assert (reply.status, kernel.collect(queued).status) == ("error", "aborted")
+    reply, queued = kernel.run_all("%%gradcheck --out report\n" + CUT, "1", cell_id="cut")
+    assert (reply.status, queued.status) == ("error", "aborted")
     [error] = reply.of_type("error")
     assert error["ename"] == "RuntimeError" and "gradwidget/" not in "".join(error["traceback"])
     assert "graph-cut" in reply.bundles()[0]["text/plain"]
