@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from gradwidget.diagnose.evidence import Evidence
-from gradwidget.diagnose.wording import count
+from gradwidget.diagnose.wording import TO_TRACE, count
 from gradwidget.recording import Recording
 from gradwidget.result import ParameterRow, gradient_state
 
 _BLIND_SPOTS = {
     "compiled": (
         "Code compiled with `torch.compile` ran unobserved. Norms are still exact for backward calls "
-        "outside it, but to get the line of a cut inside it, run once with "
-        "`torch.compiler.set_stance('force_eager')`."
+        f"outside it, but to get the line of a cut inside it, {TO_TRACE['compiled']}."
     ),
     "functionalized": (
-        "Code under `torch.func.functionalize` ran unobserved. To get the line of a cut inside it, run once "
-        "without that wrapper."
+        "Code under `torch.func.functionalize` ran unobserved. To get the line of a cut inside it, "
+        f"{TO_TRACE['functionalized']}."
     ),
     "threads": (
-        "Backward ran in another thread, where only norms are recorded. To get lines, put "
-        "`with gradwidget.watch() as report:` inside that thread's function."
+        f"Backward ran in another thread, where only norms are recorded. To get lines, {TO_TRACE['threads']}."
     ),
     "processes": (
         "Other processes were started, and training in them cannot be seen from here. Put `with "

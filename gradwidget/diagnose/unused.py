@@ -9,7 +9,7 @@ from gradwidget.diagnose import sources
 from gradwidget.diagnose.distributed import missed_by_reduction
 from gradwidget.diagnose.evidence import Blame, Evidence
 from gradwidget.diagnose.flow import members
-from gradwidget.diagnose.wording import count, listing, subject, verb, where
+from gradwidget.diagnose.wording import TO_TRACE, count, listing, subject, verb, where
 from gradwidget.findings import Finding, Note
 from gradwidget.recording import Module, Parameter
 
@@ -89,7 +89,7 @@ def _describe(evidence: Evidence, reason: str, indices: list[int]) -> Finding:
         )
     notes: tuple[Note, ...]
     defined = None
-    is_partly_blind = bool(recording.blind_spots & {"compiled", "functionalized", "threads"})
+    to_trace = [step for spot, step in TO_TRACE.items() if spot in recording.blind_spots]
     same_look = "A layer that is left out on purpose, such as a spare head, looks the same at run time."
     if reason == "discarded":
         location, label = where(first.used_at), "its result never reaches the loss"
@@ -105,17 +105,16 @@ def _describe(evidence: Evidence, reason: str, indices: list[int]) -> Finding:
         defined = sources.assignment(recording.sources, outermost.name if outermost else first.name)
         label = "is defined here, but never used" if defined else "never reaches it"
         location = defined or where(evidence.backward_place)
-        never_ran = (
-            (Note(f"`forward` of {listing(owners)} never ran."),) if owners and not is_partly_blind else ()
-        )
+        never_ran = (Note(f"`forward` of {listing(owners)} never ran."),) if owners and not to_trace else ()
         notes = (*never_ran, Note(same_look))
         fix = f"use it in `forward` (look for a similar name used twice), or {_ON_PURPOSE}."
-    if is_partly_blind:
+    if to_trace:
         notes = (
             Note("Part of the forward pass could not be traced, so a cut there may be the cause."),
             *notes,
         )
         label = ""
+        fix = f"to rule out a cut, {' and '.join(to_trace)}. If there is none, the parameter is unused: {fix}"
     is_expected = _may_be_chance(evidence) or (defined is None and _is_library_spare(evidence, first))
     return Finding(
         "unused-parameter", "info" if is_expected else "warning", message, fix, location, names, label, notes

@@ -11,6 +11,12 @@ from gradwidget.plural import count as count
 from gradwidget.recording import Op, Place
 
 TRACE_ALL = "This iteration was not traced. Run again with `--trace all` to get the exact line."
+# For each blind spot that can hide a cut, the step that brings it into view.
+TO_TRACE = {
+    "compiled": "run once with `torch.compiler.set_stance('force_eager')`",
+    "functionalized": "run once without `torch.func.functionalize`",
+    "threads": "put `with gradwidget.watch() as report:` inside the thread's function",
+}
 _OPERATORS = {"gt": ">", "ge": ">=", "lt": "<", "le": "<=", "eq": "==", "ne": "!=", "getitem": "x[...]"}
 _OPERATORS |= {"setitem": "x[...] = ...", "data": ".data", "grad": "autograd.grad", "array": "NumPy"}
 

@@ -169,3 +169,27 @@ def test_functionalized_code_is_said_to_be_unobserved():
     assert "`torch.func.functionalize` ran unobserved" in str(report)
     assert "a cut there may be the cause" in str(report)
     assert "never ran" not in str(report)
+
+
+@pytest.mark.parametrize("has_cut", [True, False])
+def test_the_fix_for_a_compiled_model_tells_a_cut_from_an_unused_layer(has_cut):
+    model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    forward = torch.compile(lambda x: model[1](model[0](x).detach() if has_cut else x).sum(), backend="eager")
+
+    def finding():
+        with gradwidget.watch() as report:
+            for _ in range(3):
+                optimizer.zero_grad()
+                forward(torch.ones(3)).backward()
+                optimizer.step()
+        [only] = report.findings
+        return only
+
+    assert finding().fix.startswith(
+        "to rule out a cut, run once with `torch.compiler.set_stance('force_eager')`"
+    )
+    with torch.compiler.set_stance("force_eager"):
+        traced = finding()
+    assert traced.code == ("graph-cut" if has_cut else "unused-parameter")
+    assert "force_eager" not in traced.fix
