@@ -195,3 +195,12 @@ def test_an_unused_parameter_stands_apart_at_the_top():
     scene = Atlas().opening(result)
     _, top = min(zip((y for _, y in lay_out(scene).centres), range(len(scene.boxes)), strict=True))
     assert (scene.boxes[top].title, scene.boxes[top].detail) == ("model.spare", "no path to the loss")
+
+
+def test_an_untraced_loss_has_a_readable_box():
+    builder = GraphBuilder()
+    builder.add("loss", "untraced (SumBackward0)", builder.add("parameter", "weight"))
+    result = Result((), graph=Graph(tuple(builder.nodes), tuple(builder.edges)), ending="finished")
+    [loss] = [box for box in Atlas().opening(result).boxes if box.title == "loss"]
+    assert loss.detail.startswith("untraced") and "…" not in loss.detail
+    assert "loss: untraced (SumBackward0)" in loss.facts

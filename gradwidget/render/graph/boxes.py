@@ -142,7 +142,8 @@ class Describer:
             details = [shape, "no path to the loss" if is_apart else self._gradient([node])]
         elif node.kind == "loss":
             heading = "loss"
-            details = ["" if node.label == "loss" else wording.shorten(node.label, 18), line]
+            made_by = node.label.partition(" (")[0]  # there is no room for a remark; the hover text has it
+            details = ["" if made_by == "loss" else wording.shorten(made_by, 18), line]
             details += [] if node.grad_fn or self._is_fed(node) else ["no grad_fn"]
         elif node.kind == "input":
             details = ["" if node.label == "input" else "input", shape]
