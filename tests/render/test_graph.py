@@ -200,7 +200,7 @@ def test_an_unused_parameter_stands_apart_at_the_top():
 def test_an_untraced_loss_has_a_readable_box():
     builder = GraphBuilder()
     builder.add("loss", "untraced (SumBackward0)", builder.add("parameter", "weight"))
-    result = Result((), graph=Graph(tuple(builder.nodes), tuple(builder.edges)), ending="finished")
+    result = Result(graph=builder.graph(), ending="finished")
     [loss] = [box for box in Atlas().opening(result).boxes if box.title == "loss"]
     assert loss.detail.startswith("untraced") and "…" not in loss.detail
     assert "loss: untraced (SumBackward0)" in loss.facts
