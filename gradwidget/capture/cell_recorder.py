@@ -9,11 +9,11 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
+from gradwidget.capture.backward.call import BackwardCall
 from gradwidget.capture.cells.record import Record
 from gradwidget.capture.cells.repeats import Repeats
 from gradwidget.capture.cells.standby import Standby
 from gradwidget.capture.events import BackwardRequest
-from gradwidget.capture.loop.training import Pending
 from gradwidget.capture.recorder import Recorder
 from gradwidget.capture.runtime import internals, mode
 from gradwidget.capture.source.mentions import assigned, may_differentiate
@@ -78,7 +78,7 @@ class CellRecorder(Recorder):
         if self.used_torch or self._wakes(frame):
             super().zero_grad_called(owner, frame)
 
-    def backward_starts(self, request: BackwardRequest, frame: FrameType) -> Pending | None:
+    def backward_starts(self, request: BackwardRequest, frame: FrameType) -> BackwardCall | None:
         return super().backward_starts(request, frame) if self.used_torch or self._wakes(frame) else None
 
     def step_starts(self, optimizer: Optimizer, has_closure: bool, frame: FrameType) -> bool | None:
@@ -94,7 +94,7 @@ class CellRecorder(Recorder):
 
     def _wakes(self, frame: FrameType) -> bool:
         """A thread that an earlier cell left training is no work of this cell's."""
-        if self._listening and self._state.can_trace and not self._state.busy:
+        if self._listening and self._local.state.can_trace and not self._local.state.busy:
             self.used_torch = True
             self._handle(self._open, frame)
         return self.used_torch

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from threading import Thread
 from types import FrameType
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from torch import Tensor, nn
 from torch.amp.grad_scaler import GradScaler
@@ -14,7 +15,8 @@ from torch.optim import Optimizer
 Call = TypeVar("Call")
 
 
-class BackwardRequest(NamedTuple):
+@dataclass(slots=True)
+class BackwardRequest:
     """The arguments of one entry to autograd's engine. Outputs and inputs may also be graph edges."""
 
     outputs: Sequence[Any]

@@ -5,21 +5,22 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import filterfalse
 from types import FrameType
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from torch import Tensor, nn
 from torch.amp.grad_scaler import GradScaler
 from torch.optim import Optimizer
 
+from gradwidget.capture.backward.call import BackwardCall
 from gradwidget.capture.cells.record import Record
 from gradwidget.capture.events import BackwardRequest
 from gradwidget.capture.export import export
 from gradwidget.capture.loop.run import Run
 from gradwidget.capture.loop.threads import Loops
-from gradwidget.capture.loop.training import Pending
 from gradwidget.capture.measurements import MEASUREMENTS
 from gradwidget.capture.objects.registry import Registry
 from gradwidget.capture.objects.variables import is_a
@@ -35,19 +36,32 @@ from gradwidget.options import Host, Options, StopRun
 from gradwidget.recording import Recording, Switch
 from gradwidget.result import Ending
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeVarTuple, Unpack
+
+    Args = TypeVarTuple("Args")
+
 __all__ = ["Record", "Recorder", "all_paused", "scrub_traceback"]
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class _ThreadState(threading.local):
+@dataclass(slots=True)
+class _ThreadState:
     """What the recorder is doing in one thread."""
 
-    busy = False
+    busy: bool = False
     """Our own code is running, so events are ours and not the user's."""
-    can_trace = False
+    can_trace: bool = False
     """It runs the block, or was started from inside it."""
-    has_mode = False
+    has_mode: bool = False
+
+
+class _PerThread(threading.local):
+    """One attribute, since each lookup here costs several times that on a plain object."""
+
+    def __init__(self) -> None:
+        self.state = _ThreadState()
 
 
 class Recorder:
@@ -72,7 +86,7 @@ class Recorder:
         self.fault: Exception | None = None
         self._host, self._on_iteration = host, on_iteration
         self._lock = threading.RLock()
-        self._state = _ThreadState()
+        self._local = _PerThread()
         self._listening = False
         self._announced = 0
         self._known_tripwires: set[tuple[int, int]] = set()
@@ -99,7 +113,7 @@ class Recorder:
     def start(self, frame: FrameType) -> None:
         if self._run.options.eager:
             eager.hold(self)
-        self._listening = self._state.can_trace = True
+        self._listening = self._local.state.can_trace = True
         self._guarded(hooks.attach, self)
         self._guarded(self._lines.start)
         self._begin(frame)
@@ -142,29 +156,31 @@ class Recorder:
         if (record := self._record) is not None:
             self._record = None
             with self._lock:
-                self._guarded(internals.unobserved, record.close, self._run, is_whole=self.fault is None)
+                self._guarded(
+                    internals.unobserved, partial(record.close, self._run, is_whole=self.fault is None)
+                )
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        busy, self._state.busy = self._state.busy, True
+        busy, self._local.state.busy = self._local.state.busy, True
         try:
             yield
         finally:
-            self._state.busy = busy
+            self._local.state.busy = busy
 
-    def backward_starts(self, request: BackwardRequest, frame: FrameType) -> Pending | None:
-        if not (can_trace := self._state.can_trace):
+    def backward_starts(self, request: BackwardRequest, frame: FrameType) -> BackwardCall | None:
+        if not (can_trace := self._local.state.can_trace):
             self._run.blind_spots.add("threads")
         return self._handle(self._loops.backward_starts, request, frame, can_trace)
 
-    def backward_ended(self, call: Pending, result: Any, frame: FrameType) -> None:
-        self._handle(call.loop.backward_ended, call, result)
+    def backward_ended(self, call: BackwardCall, result: Any, frame: FrameType) -> None:
+        self._handle(self._loops.current().backward_ended, call, result)
 
-    def backward_failed(self, call: Pending, error: BaseException, frame: FrameType) -> None:
-        self._handle(call.loop.backward_failed, call.call, error)
+    def backward_failed(self, call: BackwardCall, error: BaseException, frame: FrameType) -> None:
+        self._handle(self._loops.current().backward_failed, call, error)
 
     def derivative_asked(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], frame: FrameType) -> None:
-        if self._state.has_mode:
+        if self._local.state.has_mode:
             self._handle(self._loops.current().derivative_asked, outputs, inputs, frame)
 
     def optimizer_built(self, optimizer: Optimizer, frame: FrameType) -> None:
@@ -180,7 +196,7 @@ class Recorder:
 
     def _note_mode(self, module: nn.Module, frame: FrameType) -> None:
         place = self._run.sites.place(next(filterfalse(_passes_mode_on, callers(frame)), frame))
-        if self._state.can_trace:
+        if self._local.state.can_trace:
             self._schedule.notice("mode", id(place))
         for measurement in self._loops.current().measurements.of_modes:
             measurement.on_mode_set(module, place)
@@ -198,7 +214,7 @@ class Recorder:
         self._handle(self._loops.current().scaler_updated, scaler)
 
     def thread_starts(self, thread: threading.Thread, frame: FrameType) -> None:
-        if self._state.can_trace:
+        if self._local.state.can_trace:
             self._handle(self._note_thread, thread, frame)
 
     def _note_thread(self, thread: threading.Thread, frame: FrameType) -> None:
@@ -212,18 +228,18 @@ class Recorder:
 
     def _enter_thread(self, thread: threading.Thread) -> None:
         if (started := self._started_threads.get(thread)) is not None:
-            self._state.can_trace, self._run.sites.thread.started_at = True, started[0]
+            self._local.state.can_trace, self._run.sites.thread.started_at = True, started[0]
             self._run.tracer.switches.inherit(started[1])
             self._follow_schedule()
 
     def model_replicated(self, model: nn.Module, replicas: Sequence[nn.Module], frame: FrameType) -> None:
-        if self._state.has_mode:
+        if self._local.state.has_mode:
             self._observe(note_replicas, self._run.tracer, model, replicas, frame)
 
     def tensors_transferred(
         self, name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], frame: FrameType
     ) -> None:
-        if self._state.has_mode:
+        if self._local.state.has_mode:
             self._observe(note_transfer, self._run.tracer, name, inputs, outputs, frame)
 
     def process_started(self, frame: FrameType) -> None:
@@ -259,12 +275,12 @@ class Recorder:
         return self._loops.current().steps.in_arithmetic
 
     def _is_attentive(self) -> bool:
-        state = self._state
+        state = self._local.state
         is_free = not self._in_arithmetic() and self._listening and state.can_trace and not state.busy
         return is_free and not internals.in_backward()
 
-    def _handle(self, handler: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:
-        state, answer = self._state, None
+    def _handle(self, handler: Callable[[Unpack[Args]], T], *args: Unpack[Args]) -> T | None:
+        state, answer = self._local.state, None
         if not self._listening or state.busy:
             return None
         if internals.is_capturing():
@@ -273,7 +289,7 @@ class Recorder:
         with self._lock:
             try:  # `_guarded`, spelt out, since this runs four times in every iteration
                 state.busy = True
-                answer = internals.unobserved(handler, *args, **kwargs)
+                answer = internals.unobserved(handler, *args)
             except Exception as error:
                 self._record_fault(error)
             finally:
@@ -291,27 +307,27 @@ class Recorder:
 
     def _observe(self, note: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> None:
         """For additions to the trace, which must see grad mode as the user has it."""
-        if self._listening and not self._state.busy:
+        if self._listening and not self._local.state.busy:
             with self._lock, internals.no_torch_function():
                 self._guarded(note, *args, **kwargs)
 
     def _guarded(self, action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:
-        busy = self._state.busy
+        busy = self._local.state.busy
         try:
-            self._state.busy = True
+            self._local.state.busy = True
             return action(*args, **kwargs)
         except Exception as error:
             self._record_fault(error)
             return None
         finally:
-            self._state.busy = busy
+            self._local.state.busy = busy
 
     def _record_fault(self, error: Exception) -> None:
         self.fault = self.fault or error
         self._listening = False
 
     def _follow_schedule(self) -> None:
-        state = self._state
+        state = self._local.state
         wanted = self._listening and self._schedule.tracing and state.can_trace and not self._in_arithmetic()
         if wanted != state.has_mode:
             state.has_mode = wanted
@@ -320,7 +336,7 @@ class Recorder:
     def _op_starts(self, func: Any, args: Any, kwargs: Any, frame: FrameType) -> mode.Finish | None:
         if not self._listening and threading.get_ident() != self.thread:
             mode.leave_soon(self._op_starts)
-        if not (self._listening and self._schedule.tracing) or self._state.busy:
+        if not (self._listening and self._schedule.tracing) or self._local.state.busy:
             return None
         try:
             name = calls.call_name(func)

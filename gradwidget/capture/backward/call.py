@@ -9,10 +9,12 @@ from typing import Any
 
 from torch import Tensor
 
+from gradwidget.capture.backward.nonfinite import Clues
 from gradwidget.capture.backward.probes import NodeLabel, Probe
 from gradwidget.capture.events import BackwardRequest
-from gradwidget.capture.objects.tracked import Leaf
+from gradwidget.capture.objects.tracked import Leaf, Row
 from gradwidget.capture.runtime import measure
+from gradwidget.capture.runtime.identity import Stamp
 from gradwidget.capture.trace.nodes import Node
 from gradwidget.recording import Place
 
@@ -35,6 +37,9 @@ class BackwardCall:
     adds_to_last: bool = False
     """Whether the previous call's gradients are still there, to be added to."""
     loss: measure.Number | None = None
+    existing: Sequence[tuple[Row, Tensor, Stamp | None]] = ()
+    """Each trainable row with its tensor, and the gradient that it had before this call."""
+    clues: Clues | None = None
     leaves: Sequence[Leaf] | None = None
     """The leaves in its graph, if that was looked at."""
     root_nodes: Sequence[Node] = ()

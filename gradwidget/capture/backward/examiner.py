@@ -50,12 +50,12 @@ class GraphExaminer:
         self.nonfinite: list[NonFinite] = []
         """The first few times that the loss or the gradients stopped being finite, and the latest."""
 
-    def begin(self, call: BackwardCall, *, is_new: bool) -> Clues | None:
+    def begin(self, call: BackwardCall, *, is_new: bool) -> None:
         """`is_new` says that the leaves of this graph are not known."""
         risky = self._risky_sizes.get(call.graph_size)
         broke = self._loss_was_finite and type(call.loss) is float and not math.isfinite(call.loss)
         if risky is False and not (call.traced or broke or is_new):
-            return None
+            return
         graph, tensors = walk(call.roots)
         if call.traced:
             self._gather(call)
@@ -68,7 +68,7 @@ class GraphExaminer:
         risky_nodes = set(filter(is_risky, graph))
         if len(self._risky_sizes) < _MAX_GRAPH_SIZES:
             self._risky_sizes[call.graph_size] = bool(risky or risky_nodes)
-        clues = Clues(call.nodes, call.root_nodes)
+        call.clues = clues = Clues(call.nodes, call.root_nodes)
         if call.traced and call.loss is not None:
             broke = self._loss_was_finite and not measure.all_finite([call.loss])
         if call.thorough or broke or (self._was_finite and risky_nodes):
@@ -83,7 +83,6 @@ class GraphExaminer:
                 self._sentries.pop((call.graph_size, len(graph)), None)  # it may know more lines now
             elif isinstance(call.loss, Tensor):
                 self._sentries_for(call, graph, label).look(clues, graph)
-        return clues
 
     def _sentries_for(self, call: BackwardCall, graph: list[Any], label: Labeller) -> Sentries:
         if (key := (call.graph_size, len(graph))) not in self._sentries:

@@ -20,8 +20,6 @@ from gradwidget.capture.trace.nodes import ancestors
 from gradwidget.recording import Place
 
 Delivery = dict[Row, Tensor]
-Existing = list[tuple[Row, Tensor, Stamp | None]]
-"""Each trainable row with its tensor, and the gradient that it had before a backward call."""
 
 
 class Gradients:
@@ -36,7 +34,7 @@ class Gradients:
         self.padded: frozenset[Row] = frozenset()
         """Replicated weights that the latest traced loss did not reach. DataParallel gives them zeros."""
 
-    def existing(self) -> Existing:
+    def existing(self) -> list[tuple[Row, Tensor, Stamp | None]]:
         return [
             (row, tensor, None if (gradient := tensor.grad) is None else Stamp(gradient))
             for row in self._own.rows
@@ -61,11 +59,11 @@ class Gradients:
         if self._last_gradient is not None:
             self._last_gradient.renew()
 
-    def delivered(self, call: BackwardCall, existing: Existing) -> Delivery:
+    def delivered(self, call: BackwardCall) -> Delivery:
         own = self._own
         fresh = {
             row: gradient
-            for row, tensor, old in existing
+            for row, tensor, old in call.existing
             if row.owner is own
             and (gradient := tensor.grad) is not None
             and (old is None or not old.matches(gradient))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from types import CodeType, FrameType
-from typing import NamedTuple
 
 import torch
 
@@ -18,7 +18,8 @@ from gradwidget.capture.runtime import internals
 from gradwidget.capture.source.sites import callers
 
 
-class Step(NamedTuple):
+@dataclass(slots=True)
+class Step:
     """A step that is under way, and the frame that runs it."""
 
     optimizer: TrackedOptimizer

@@ -8,10 +8,11 @@ from types import FrameType
 
 import torch
 
+from gradwidget.capture.backward.call import BackwardCall
 from gradwidget.capture.events import BackwardRequest
 from gradwidget.capture.loop.measurement import Measurement
 from gradwidget.capture.loop.run import Run
-from gradwidget.capture.loop.training import Pending, TrainingLoop
+from gradwidget.capture.loop.training import TrainingLoop
 from gradwidget.capture.runtime import internals
 
 
@@ -38,7 +39,9 @@ class Loops:
     def own(self) -> TrainingLoop:
         return self._assigned.loop or self._assign()
 
-    def backward_starts(self, request: BackwardRequest, frame: FrameType, can_trace: bool) -> Pending | None:
+    def backward_starts(
+        self, request: BackwardRequest, frame: FrameType, can_trace: bool
+    ) -> BackwardCall | None:
         return (self._assigned.loop or self._assign()).backward_starts(request, frame, can_trace)
 
     def _assign(self) -> TrainingLoop:
@@ -53,12 +56,12 @@ class Loops:
 
     def step_starts(self, optimizer: torch.optim.Optimizer, has_closure: bool, frame: FrameType) -> bool:
         """A step belongs with the backward call that it follows, which may be another thread's."""
-        loop = self._assigned.loop
+        loop = own = self._assigned.loop
         if loop is None or not (loop.own.in_iteration or len(self.all) == 1):
             loop = self._waiting_for(optimizer) or self.own()
         self._assigned.stepping = loop
         loop.steps.start(optimizer, has_closure, frame)
-        return loop.steps.in_arithmetic and loop is self._assigned.loop
+        return loop.steps.in_arithmetic and loop is own
 
     def stepping(self) -> TrainingLoop:
         return self._assigned.stepping or self.current()

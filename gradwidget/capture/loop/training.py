@@ -5,17 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.amp.grad_scaler import GradScaler
 
 from gradwidget.capture.backward.call import BackwardCall
-from gradwidget.capture.backward.nonfinite import Clues
 from gradwidget.capture.backward.passes import Entry
 from gradwidget.capture.events import BackwardRequest
-from gradwidget.capture.loop.gradients import Existing, Gradients, stamp_gradients
+from gradwidget.capture.loop.gradients import Gradients, stamp_gradients
 from gradwidget.capture.loop.measurement import Measurement, Measurements, Update
 from gradwidget.capture.loop.ownership import OwnRows
 from gradwidget.capture.loop.reading import Reading
@@ -31,15 +30,6 @@ from gradwidget.options import StopRun
 _THOROUGH_CALLS_PER_LINE = 2
 _LONGEST_ACCUMULATION = 256
 _MAX_KNOWN_GRAPHS = 4096
-
-
-class Pending(NamedTuple):
-    """A backward call that is under way, and what its loop needs when it ends."""
-
-    loop: TrainingLoop
-    call: BackwardCall
-    existing: Existing
-    clues: Clues | None
 
 
 class TrainingLoop:
@@ -65,7 +55,9 @@ class TrainingLoop:
         """The traced calls of this iteration."""
         self._scaler: GradScaler | None = None
 
-    def backward_starts(self, request: BackwardRequest, frame: FrameType, can_trace: bool) -> Pending | None:
+    def backward_starts(
+        self, request: BackwardRequest, frame: FrameType, can_trace: bool
+    ) -> BackwardCall | None:
         roots = [root for root in request.outputs if isinstance(root, Tensor)]
         if roots and internals.is_transformed(roots[0]):
             return None
@@ -86,7 +78,7 @@ class TrainingLoop:
         is_new = (id(place), size) not in self.own.known_graphs
         if is_new or traced:
             self._plan_for(call)
-        clues = run.examiner.begin(call, is_new=is_new)
+        run.examiner.begin(call, is_new=is_new)
         if call.leaves is not None:
             self.own.take(call.leaves)
             if len(self.own.known_graphs) < _MAX_KNOWN_GRAPHS:
@@ -102,7 +94,8 @@ class TrainingLoop:
             for measurement in self.measurements.all:
                 measurement.before_backward(call)
         steps.since_backward.clear()
-        return Pending(self, call, self._gradients.existing(), clues)
+        call.existing = self._gradients.existing()
+        return call
 
     def _plan_for(self, call: BackwardCall) -> None:
         run, traced_before = self._run, self._traced_calls.get(id(call.place))
@@ -122,13 +115,13 @@ class TrainingLoop:
         run.revision += 1
         self.own.in_iteration = bool(self.iteration.readings)
 
-    def backward_ended(self, pending: Pending, result: Any) -> None:
-        run, (_, call, existing, clues) = self._run, pending
+    def backward_ended(self, call: BackwardCall, result: Any) -> None:
+        run = self._run
         counts, accumulates = run.counts, call.request.accumulates
         if call.probe is not None:
             run.examiner.unhook(call)
         if accumulates:
-            delivery, is_training = self._gradients.delivered(call, existing), True
+            delivery, is_training = self._gradients.delivered(call), True
             counts.backward_calls += 1
             counts.cleared_calls += not (call.opens_iteration or call.adds_to_last)
         else:
@@ -139,7 +132,7 @@ class TrainingLoop:
         reading = self._gradients.read(delivery, call.iteration) if is_training else None
         if reading is not None:
             reading.loss, reading.place, reading.accumulates = call.loss, call.place, call.adds_to_last
-            reading.in_grad, reading.clues = accumulates, clues
+            reading.in_grad, reading.clues = accumulates, call.clues
             if self._scaler is not None:
                 self._note_scale(reading)
         if call.traced or run.schedule.tracing:

@@ -6,7 +6,7 @@ import multiprocessing.process
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from types import FrameType
 from typing import Any
@@ -31,25 +31,37 @@ _TRAIN = getattr(torch.nn.Module.train, "__code__", None)
 
 _lock = threading.RLock()
 _recorders: tuple[Events[Any], ...] = ()
-_known_tripwires: set[tuple[int, int]] = set()
-"""The instructions that every recorder has heard of."""
-_muted = Muting(_known_tripwires)
-"""An optimizer's arithmetic mutes everything: Adam calls `item` for each parameter."""
+_listeners: Iterable[Events[Any]] = ()
+"""The recorders that the current thread reports to."""
+_muted = Muting()
+"""The tripwires that every recorder has heard of, and an optimizer's arithmetic, where Adam calls `item`."""
 _patches: list[Patch] = []
 _compiler_patch: list[Patch] = []
 _handles: list[Any] = []
 _compiled_caller: int | None = None
 
 
+class _ByThread:
+    """A thread with recorders of its own reports to those; any other thread reports to all."""
+
+    def __iter__(self) -> Iterator[Events[Any]]:
+        thread = threading.get_ident()
+        return iter([recorder for recorder in _recorders if recorder.thread == thread] or _recorders)
+
+
+def _set_recorders(*recorders: Events[Any]) -> None:
+    global _recorders, _listeners
+    _recorders, _listeners = recorders, recorders if len(recorders) < 2 else _ByThread()
+
+
 def attach(recorder: Events[Any]) -> None:
-    global _recorders
     with _lock:
         # Always-on checking attaches for every cell, and making the patches is most of that work.
         if not _recorders and not all(patch.can_apply() for patch in _patches):
             _patches.clear()
-        _recorders = (*_recorders, recorder)
-        _known_tripwires.clear()
-        _muted.everything = False
+        _set_recorders(*_recorders, recorder)
+        _muted.instructions.clear()
+        _muted.thread = None
         if not _patches:
             _patches.extend(_make_patches())
         _patch_compiler()
@@ -87,9 +99,8 @@ _compiler_import = ImportHook(internals.COMPILER, _import_compiler)
 
 
 def detach(recorder: Events[Any]) -> None:
-    global _recorders
     with _lock:
-        _recorders = tuple(other for other in _recorders if other is not recorder)
+        _set_recorders(*(other for other in _recorders if other is not recorder))
         if not _recorders:
             _remove_all()
 
@@ -127,10 +138,10 @@ def _revert() -> None:
 
 def _after_fork() -> None:
     """A forked worker inherits our hooks, but nobody would ever read what they record."""
-    global _lock, _recorders
+    global _lock
     _lock = threading.RLock()
     if _recorders:
-        _recorders = ()
+        _set_recorders()
         _remove_all()
 
 
@@ -138,17 +149,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def _listeners() -> tuple[Events[Any], ...]:
-    """A thread with recorders of its own reports to those; any other thread reports to all."""
-    if len(_recorders) < 2:
-        return _recorders
-    thread = threading.get_ident()
-    return tuple(recorder for recorder in _recorders if recorder.thread == thread) or _recorders
-
-
 def _to_all(event: Callable[[Events[Any], Any, FrameType], None]) -> Listener:
     def listener(subject: Any, frame: FrameType) -> None:
-        for recorder in _listeners():
+        for recorder in _listeners:
             event(recorder, subject, frame)
 
     return listener
@@ -157,17 +160,17 @@ def _to_all(event: Callable[[Events[Any], Any, FrameType], None]) -> Listener:
 def _trip(tensor: torch.Tensor, frame: FrameType) -> None:
     heard = [recorder.tripwire_touched(frame) for recorder in _recorders]
     if all(heard):
-        _known_tripwires.add((id(frame.f_code), frame.f_lasti))
+        _muted.instructions.add((id(frame.f_code), frame.f_lasti))
 
 
 def _on_zero_grad(owner: Any, frame: FrameType) -> None:
-    for recorder in _listeners():
+    for recorder in _listeners:
         recorder.zero_grad_called(owner, frame)
 
 
 def _on_train(module: torch.nn.Module, frame: FrameType) -> None:
     if frame.f_code is not _TRAIN:  # which passes the call on to every child
-        for recorder in _listeners():
+        for recorder in _listeners:
             recorder.mode_set(module, frame)
 
 
@@ -205,11 +208,11 @@ def _watch_engine(run_backward: Callable[..., Any]) -> Callable[..., Any]:
         # Backward calls nest, as in reentrant checkpointing; only the outermost counts.
         if len(args) < 4 or not internals.is_ordinary_context():
             return run_backward(outputs, *args, **kwargs)
-        _muted.everything = False  # a step that raised never reported its end
+        _muted.thread = None  # a step that raised never reported its end
         frame = sys._getframe(1)
         request = BackwardRequest(outputs, args[3], args[1], args[2], bool(kwargs.get("accumulate_grad")))
         calls = []
-        for recorder in _listeners():
+        for recorder in _listeners:
             if call := recorder.backward_starts(request, frame):
                 calls.append((recorder, call))
         try:
@@ -228,7 +231,7 @@ def _watch_engine(run_backward: Callable[..., Any]) -> Callable[..., Any]:
 def _watch_derivative(differentiate: Callable[..., Any]) -> Callable[..., Any]:
     def watched(outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         if not (internals.in_backward() or internals.is_symbolic()):
-            for recorder in _listeners():
+            for recorder in _listeners:
                 recorder.derivative_asked(outputs, inputs, sys._getframe(1))
         return differentiate(outputs, inputs, *args, **kwargs)
 
@@ -237,6 +240,7 @@ def _watch_derivative(differentiate: Callable[..., Any]) -> Callable[..., Any]:
 
 def _watch_thread(run: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:
     def watched(thread: threading.Thread) -> None:
+        _muted.thread = None  # this one may have the id of one whose step raised
         for recorder in _recorders:
             recorder.thread_runs(thread)
         try:
@@ -254,7 +258,7 @@ def _watch_replication(replicate: Callable[..., Any]) -> Callable[..., Any]:
             replicas = replicate(model, *args, **kwargs)
         finally:
             mode.hold("replicating", False)
-        for recorder in _listeners():
+        for recorder in _listeners:
             recorder.model_replicated(model, replicas, sys._getframe(1))
         return replicas
 
@@ -266,7 +270,7 @@ def _watch_transfer(name: str, apply: Any) -> Any:
         result = apply.__get__(None, kind)(*args)
         inputs = [value for value in args if isinstance(value, torch.Tensor)]
         outputs = [result] if isinstance(result, torch.Tensor) else result
-        for recorder in _listeners() if inputs and not internals.in_backward() else ():
+        for recorder in _listeners if inputs and not internals.in_backward() else ():
             recorder.tensors_transferred(name, inputs, outputs, sys._getframe(1))
         return result
 
@@ -281,15 +285,15 @@ def _on_grad_switch(enabled: bool, frame: FrameType) -> None:
 def _before_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
     has_closure = (len(args) > 1 or bool(kwargs)) and any(map(callable, (*args[1:], *kwargs.values())))
     is_arithmetic = bool(_recorders)
-    for recorder in _listeners():
+    for recorder in _listeners:
         if not recorder.step_starts(optimizer, has_closure, sys._getframe(1)):
             is_arithmetic = False
-    _muted.everything = is_arithmetic
+    _muted.thread = threading.get_ident() if is_arithmetic else None
 
 
 def _after_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
-    _muted.everything = False
-    for recorder in _listeners():
+    _muted.thread = None
+    for recorder in _listeners:
         recorder.step_ended(optimizer, sys._getframe(1))
 
 

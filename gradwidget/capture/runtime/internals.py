@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from types import FrameType, ModuleType
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch.nn.parallel import _functions
@@ -20,7 +20,11 @@ from torch.utils.data._utils import collate
 
 from gradwidget.capture.runtime.patches import Muting
 
-P = ParamSpec("P")
+if TYPE_CHECKING:
+    from typing_extensions import TypeVarTuple, Unpack
+
+    Args = TypeVarTuple("Args")
+
 T = TypeVar("T")
 _C: Any = torch._C
 _cuda: Any = torch.cuda
@@ -73,7 +77,7 @@ def torch_reporting_switches(report: Callable[[bool, FrameType], None], muted: M
     """
 
     def set_grad_enabled(enabled: bool) -> None:
-        if not muted.everything and enabled is not _is_grad_enabled():
+        if muted.thread != threading.get_ident() and enabled is not _is_grad_enabled():
             report(enabled, sys._getframe(1))
         _set_grad_enabled(enabled)
 
@@ -119,7 +123,7 @@ def fuses_norms(device_type: str) -> bool:
 
 def is_capturing() -> bool:
     """Whether a CUDA graph is being captured. A host read would raise, and our kernels would be replayed."""
-    return bool(_cuda._initialized and _cuda.is_current_stream_capturing())
+    return bool(_cuda.is_current_stream_capturing()) if _cuda._initialized else False
 
 
 def in_transform() -> bool:
@@ -332,18 +336,18 @@ def teach_torchscript(stand_in: object, builtin: str) -> None:
     torch.jit._builtins._register_builtin(stand_in, builtin)
 
 
-def unobserved(action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+def unobserved(action: Callable[[Unpack[Args]], T], *args: Unpack[Args]) -> T:
     """Run our own tensor work where no autograd graph, mode or subclass of the user's can notice it."""
     if _dispatch_modes():
         with _disable_current_modes():
-            return unobserved(action, *args, **kwargs)
+            return unobserved(action, *args)
     enabled = _is_grad_enabled()
     with no_torch_function():
         if not enabled:
-            return action(*args, **kwargs)
+            return action(*args)
         try:
             _set_grad_enabled(False)
-            return action(*args, **kwargs)
+            return action(*args)
         finally:
             _set_grad_enabled(enabled)
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 import sys
-import threading
-from collections.abc import Callable, Container
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from threading import get_ident
 from types import FrameType
 from typing import Any
 
@@ -39,18 +40,14 @@ class Patch:
             setattr(self._owner, self._name, self._own)
 
 
-class Muting(threading.local):
+@dataclass(slots=True)
+class Muting:
     """What is not worth reporting."""
 
-    everything = False
-    """In this thread, for now."""
-
-    def __init__(self, instructions: Container[tuple[int, int]] = ()) -> None:
-        self.instructions = instructions
-        """In every thread: the id of a code object, and an instruction in it."""
-
-
-_NOTHING_MUTED = Muting()
+    thread: int | None = None
+    """All that this thread does, for now."""
+    instructions: set[tuple[int, int]] = field(default_factory=set)
+    """In every thread: the id of a code object, and an instruction in it."""
 
 
 class Tap:
@@ -61,17 +58,20 @@ class Tap:
     takes it from the class's `__dict__`, as `mock` does, it passes for the original.
     """
 
-    __slots__ = ("_listener", "_muted", "_original")
+    __slots__ = ("_bind", "_listener", "_muted", "_original")
 
-    def __init__(self, original: Any, listener: Listener, muted: Muting) -> None:
-        self._original, self._listener, self._muted = original, listener, muted
+    def __init__(self, original: Any, listener: Listener, muted: Muting | None) -> None:
+        self._original, self._bind, self._listener, self._muted = original, original.__get__, listener, muted
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        if instance is not None and not self._muted.everything:
-            frame = sys._getframe(1)
-            if (id(frame.f_code), frame.f_lasti) not in self._muted.instructions:
-                self._listener(instance, frame)
-        return self._original.__get__(instance, owner)
+        if instance is not None:
+            if (muted := self._muted) is None:
+                self._listener(instance, sys._getframe(1))
+            elif muted.thread != get_ident():
+                frame = sys._getframe(1)
+                if (id(frame.f_code), frame.f_lasti) not in muted.instructions:
+                    self._listener(instance, frame)
+        return self._bind(instance, owner)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._original(*args, **kwargs)
@@ -97,7 +97,7 @@ class PropertyTap(Tap):
         self._original.__delete__(instance)
 
 
-def tap(owner: type, name: str, listener: Listener, muted: Muting = _NOTHING_MUTED) -> Patch:
+def tap(owner: type, name: str, listener: Listener, muted: Muting | None = None) -> Patch:
     def replace(original: Any) -> object:
         if not hasattr(type(original), "__get__"):  # the user has put a mock there
             return original
