@@ -289,7 +289,7 @@ class Recorder:
         with self._lock:
             try:  # `_guarded`, spelt out, since this runs four times in every iteration
                 state.busy = True
-                answer = internals.unobserved(handler, *args)
+                answer = internals.call_unobserved(handler, args)
             except Exception as error:
                 self._record_fault(error)
             finally:

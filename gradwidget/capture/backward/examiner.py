@@ -50,7 +50,7 @@ class GraphExaminer:
         self.nonfinite: list[NonFinite] = []
         """The first few times that the loss or the gradients stopped being finite, and the latest."""
 
-    def begin(self, call: BackwardCall, *, is_new: bool) -> None:
+    def begin(self, call: BackwardCall, is_new: bool) -> None:
         """`is_new` says that the leaves of this graph are not known."""
         risky = self._risky_sizes.get(call.graph_size)
         broke = self._loss_was_finite and type(call.loss) is float and not math.isfinite(call.loss)

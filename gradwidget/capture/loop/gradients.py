@@ -19,7 +19,8 @@ from gradwidget.capture.runtime.identity import Stamp
 from gradwidget.capture.trace.nodes import ancestors
 from gradwidget.recording import Place
 
-Delivery = dict[Row, Tensor]
+Delivery = tuple[list[Row], list[Tensor]]
+"""Rows, and the gradient that each one got."""
 
 
 class Gradients:
@@ -28,6 +29,7 @@ class Gradients:
     def __init__(self, run: Run, own: OwnRows) -> None:
         self._run, self._own = run, own
         self._last_rows: list[Row] = []
+        self._last_columns: list[int] = []
         self._last_gradient: Stamp | None = None
         self._ever_lost: set[Row] = set()
         self._states: set[tuple[int, bool | None]] = set()
@@ -61,32 +63,32 @@ class Gradients:
 
     def delivered(self, call: BackwardCall) -> Delivery:
         own = self._own
-        fresh = {
-            row: gradient
-            for row, tensor, old in call.existing
-            if row.owner is own
-            and (gradient := tensor.grad) is not None
-            and (old is None or not old.matches(gradient))
-        }
-        if list(fresh) != self._last_rows or not fresh:
-            self._note_change(fresh)
+        rows, gradients = [], []
+        for row, tensor, old in call.existing:
+            new = tensor.grad if row.owner is own else None
+            if new is not None and (old is None or not old.matches(new)):
+                rows.append(row)
+                gradients.append(new)
+        if rows != self._last_rows or not rows:
+            self._note_change(rows)
             if not call.traced or "shared" in self._run.blind_spots:
-                fresh |= self._unexpected(call)
-            self._last_rows = list(fresh)
+                fresh = dict(zip(rows, gradients, strict=True)) | self._unexpected(call)
+                rows, gradients = list(fresh), list(fresh.values())
+            self._last_rows, self._last_columns = rows, [row.index for row in rows]
         if call.traced:
-            self.padded = _padded(call, fresh)
-        for row in fresh.keys() - self.padded if self.padded else fresh:
+            self.padded = _padded(call, rows)
+        for row in set(rows) - self.padded if self.padded else rows:
             row.received += 1
-        self._last_gradient = Stamp(fresh[self._last_rows[-1]]) if fresh else None
-        return fresh
+        self._last_gradient = Stamp(gradients[-1]) if rows else None
+        return self._last_rows, gradients
 
-    def _note_change(self, fresh: Delivery) -> None:
-        lost = {row for row in self._last_rows if row not in fresh} - self._ever_lost
+    def _note_change(self, fresh: list[Row]) -> None:
+        lost = set(self._last_rows).difference(fresh, self._ever_lost)
         self._ever_lost |= lost
         if self._run.schedule.is_novel("receivers", hash(tuple(row.index for row in fresh))) or lost:
             self._run.schedule.something_changed()
 
-    def _unexpected(self, call: BackwardCall) -> Delivery:
+    def _unexpected(self, call: BackwardCall) -> dict[Row, Tensor]:
         """The model may have been swapped for another with the same graph."""
         leaves = map(self._run.registry.leaf, walk(call.roots)[1])
         new = [leaf for leaf in leaves if (leaf.row.owner is not self._own if leaf.row else leaf.is_weight)]
@@ -109,7 +111,7 @@ class Gradients:
         }
         for row in found:
             row.queried = True
-        return found
+        return list(found), list(found.values())
 
     def assigned(self, rows: Sequence[Row], *, in_place_too: bool) -> Delivery:
         """The gradients that were put in `.grad` by hand, as with `torch.func` or master weights."""
@@ -127,7 +129,7 @@ class Gradients:
             ):
                 found[row] = gradient
                 row.received += 1
-        return found
+        return list(found), list(found.values())
 
     def _stamp_last_delivery(self) -> None:
         """An untraced backward call stamps only one of its gradients, since the rest are seldom needed."""
@@ -137,13 +139,14 @@ class Gradients:
         if stamp.is_of(gradient) and not (rows[-1].gradient and rows[-1].gradient.is_of(gradient)):
             stamp_gradients(rows)
 
-    def read(self, delivery: Delivery, iteration: int) -> Reading:
+    def read(self, rows: list[Row], gradients: list[Tensor], iteration: int) -> Reading:
         tracing = self._run.schedule.tracing
         if tracing:
             compare_values([row for row in self._own.rows if row.checksum is None])
-            for row in delivery:
+            for row in rows:
                 row.leaf.describe()
-        reading = take_reading([row.index for row in delivery], list(delivery.values()), now=tracing)
+        columns = self._last_columns if rows is self._last_rows else [row.index for row in rows]
+        reading = take_reading(columns, gradients, tracing)
         reading.iteration = iteration
         if self.padded:
             reading.padded = frozenset(row.index for row in self.padded)

@@ -34,7 +34,7 @@ class Reading:
     """The columns that likely hold only the zeros that DataParallel gives to an unused weight."""
 
 
-def take_reading(columns: list[int], gradients: list[Tensor], *, now: bool) -> Reading:
+def take_reading(columns: list[int], gradients: list[Tensor], now: bool) -> Reading:
     values = None if now else measure.plain_norms(gradients)
     if values is not None and math.isfinite(sum(values)):
         return Reading(columns, values)

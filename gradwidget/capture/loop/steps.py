@@ -140,7 +140,9 @@ class Steps:
     def _read_assigned(self, note: TrackedOptimizer, readings: list[Reading], *, adds_reading: bool) -> None:
         from_backward = {column for reading in readings if reading.in_grad for column in reading.columns}
         others = [row for row in self._own.among(note.rows) if row.index not in from_backward]
-        assigned = self._gradients.assigned(others, in_place_too=note.assigns_gradients or not from_backward)
+        assigned, gradients = self._gradients.assigned(
+            others, in_place_too=note.assigns_gradients or not from_backward
+        )
         note.assigns_gradients |= bool(assigned)
         if adds_reading and (assigned or not readings):
-            self._iteration.add(self._gradients.read(assigned, self._run.timeline.closed + 1))
+            self._iteration.add(self._gradients.read(assigned, gradients, self._run.timeline.closed + 1))

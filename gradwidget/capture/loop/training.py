@@ -78,7 +78,7 @@ class TrainingLoop:
         is_new = (id(place), size) not in self.own.known_graphs
         if is_new or traced:
             self._plan_for(call)
-        run.examiner.begin(call, is_new=is_new)
+        run.examiner.begin(call, is_new)
         if call.leaves is not None:
             self.own.take(call.leaves)
             if len(self.own.known_graphs) < _MAX_KNOWN_GRAPHS:
@@ -121,22 +121,22 @@ class TrainingLoop:
         if call.probe is not None:
             run.examiner.unhook(call)
         if accumulates:
-            delivery, is_training = self._gradients.delivered(call), True
+            (rows, gradients), is_training = self._gradients.delivered(call), True
             counts.backward_calls += 1
             counts.cleared_calls += not (call.opens_iteration or call.adds_to_last)
         else:
-            delivery = self._gradients.returned(call, result)
+            rows, gradients = self._gradients.returned(call, result)
             # `autograd.grad` stands in for backward only in a loop that has no backward.
-            is_training = bool(delivery) and not counts.backward_calls and not call.request.creates_graph
+            is_training = bool(rows) and not counts.backward_calls and not call.request.creates_graph
             counts.grad_calls += 1
-        reading = self._gradients.read(delivery, call.iteration) if is_training else None
+        reading = self._gradients.read(rows, gradients, call.iteration) if is_training else None
         if reading is not None:
             reading.loss, reading.place, reading.accumulates = call.loss, call.place, call.adds_to_last
             reading.in_grad, reading.clues = accumulates, call.clues
             if self._scaler is not None:
                 self._note_scale(reading)
         if call.traced or run.schedule.tracing:
-            rows = [row for row in delivery if row not in self._gradients.padded]
+            rows = [row for row in rows if row not in self._gradients.padded]
             if call.traced:
                 self._log_pass(call, rows, reading)
             for measurement in self.measurements.all:

@@ -338,9 +338,14 @@ def teach_torchscript(stand_in: object, builtin: str) -> None:
 
 def unobserved(action: Callable[[Unpack[Args]], T], *args: Unpack[Args]) -> T:
     """Run our own tensor work where no autograd graph, mode or subclass of the user's can notice it."""
+    return call_unobserved(action, args)
+
+
+def call_unobserved(action: Callable[[Unpack[Args]], T], args: tuple[Unpack[Args]]) -> T:
+    """`unobserved`, for a caller in every step that has the arguments packed already."""
     if _dispatch_modes():
         with _disable_current_modes():
-            return unobserved(action, *args)
+            return call_unobserved(action, args)
     enabled = _is_grad_enabled()
     with no_torch_function():
         if not enabled:

@@ -218,7 +218,7 @@ class Sites:
         return self.thread.started_at
 
     def place(self, frame: FrameType | None) -> Place:
-        return self.origin(frame, with_module=False)[0]
+        return self.origin(frame, False)[0]
 
     def between(self, user: Site | None, library: Site | None, caller: Site | None = None) -> Place:
         place = self._places.get((user, library, caller))
