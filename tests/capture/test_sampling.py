@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 import random
+import re
 import time
 
 import pytest
@@ -11,6 +12,7 @@ import torch
 from torch import nn
 
 import gradwidget
+from gradwidget.capture.loop import schedule
 from tests.training import batch, small_model, train
 
 SURPRISES = [
@@ -87,3 +89,35 @@ def test_the_clock_has_no_say_in_what_is_traced(monkeypatch):
         monkeypatch.setattr(time, clock, lambda: float(next(ticks)))
     assert caveats() == quick
     assert "of 200 backward calls were traced" in quick[0]
+
+
+@pytest.mark.parametrize(("turns", "forgotten"), [(1, 0), (2, 0), (2, 1)])
+@pytest.mark.parametrize("shares_optimizer", [True, False])
+def test_one_late_sample_shows_a_layer_that_is_no_longer_cleared(
+    turns, forgotten, shares_optimizer, monkeypatch
+):
+    monkeypatch.setattr(schedule, "_LONGEST_GAP", 31)  # samples follow iterations 35, 66 and 97
+    models, (x, y) = nn.ModuleList(small_model() for _ in range(turns)), batch()
+    optimizers = [
+        torch.optim.SGD(each.parameters(), lr=0.001) for each in ([models] if shares_optimizer else models)
+    ]
+    with gradwidget.watch() as report:
+        for step in range(110):
+            for index, model in enumerate(models):
+                # The last layer is still cleared, so no change starts the trace.
+                (model[2] if step > 80 and index == forgotten else model).zero_grad()
+            nn.functional.cross_entropy(models[step % turns](x), y).backward()
+            optimizers[step % len(optimizers)].step()
+    (finding,) = report.findings
+    assert finding.code == "stale-gradient"
+    assert finding.parameters == (f"models.{forgotten}.0.weight", f"models.{forgotten}.0.bias")
+
+
+def test_late_samples_of_a_uniform_loop_are_two_iterations(monkeypatch):
+    def traced(steps):
+        with gradwidget.watch() as report:
+            train(small_model(), steps)
+        return int(re.search(r"(\d+) of \d+ backward calls were traced", str(report))[1])
+
+    monkeypatch.setattr(schedule, "_LONGEST_GAP", 31)
+    assert traced(80 + 3 * 31) - traced(80) == 3 * 2

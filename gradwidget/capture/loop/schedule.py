@@ -61,7 +61,20 @@ class Schedule:
         if self.tracing:
             self.has_many_ops, self._ops_seen = ops_seen - self._ops_seen > _MANY_OPS, ops_seen
         if self._planned >= self._next_sample:
-            self._pending = max(self._pending, 1 if self.has_many_ops else _WINDOW)
-            self._next_sample = self._planned + min(self._planned + 1, _LONGEST_GAP)
+            gap = min(self._planned + 1, _LONGEST_GAP)
+            self._pending = max(self._pending, self._sample_length(gap))
+            self._next_sample = self._planned + gap
         is_early = self._planned < FIRST_ITERATIONS and ops_seen < _FIRST_OPS and weights < _FIRST_WEIGHTS
         self.tracing = self._always or self._pending > 0 or (is_early and not self.has_many_ops)
+
+    def _sample_length(self, gap: int) -> int:
+        """Late samples go on for the rest of the run, so they are fitted to the loop.
+
+        A stale gradient shows in two updates of the same weights. Those are neighbours if every iteration
+        is alike, and not if models take turns, as in a GAN.
+        """
+        if self.has_many_ops:
+            return 1
+        if gap < _LONGEST_GAP:
+            return _WINDOW
+        return 2 if len(self._seen["receivers"]) == len(self._seen["step"]) == 1 else 4
